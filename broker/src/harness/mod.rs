@@ -1,0 +1,1 @@
+//! The harnesses that Scout can drive.

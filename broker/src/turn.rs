@@ -1,0 +1,155 @@
+//! What one turn of a harness can report, whichever harness it is.
+//!
+//! These types cross the mesh and the spool as postcard: fields are frozen, variants are
+//! append-only, and no serde attribute may skip or flatten anything.
+
+use serde::{Deserialize, Serialize};
+
+/// The largest prompt or answer. Twice the 16 MiB that must pass whole.
+pub const MAX_TEXT_BYTES: usize = 32 << 20;
+
+/// How much a harness may do without asking, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Permissions {
+    ReadOnly,
+    Ask,
+    Edit,
+    Full,
+}
+
+impl Permissions {
+    pub const ALL: [Self; 4] = [Self::ReadOnly, Self::Ask, Self::Edit, Self::Full];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "read-only",
+            Self::Ask => "ask",
+            Self::Edit => "edit",
+            Self::Full => "full",
+        }
+    }
+}
+
+/// The runtime of a turn that has started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Observed {
+    /// What the harness needs to resume this session in a new process.
+    pub session: Option<String>,
+    /// The harness's own id for the model that was asked for.
+    pub resolved_model: Option<String>,
+    /// The model, as the harness itself reports it.
+    pub model: Option<String>,
+    /// The effort, as the harness itself reports it.
+    pub effort: Option<String>,
+}
+
+/// A permission request or a question that holds up a turn.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approval {
+    /// Never repeats within a flight, so an answer reaches only the request that was shown.
+    pub id: String,
+    pub kind: ApprovalKind,
+    /// One line, such as the tool's name or the question.
+    pub title: String,
+    /// The exact command, edit or arguments.
+    pub detail: String,
+    /// The answers that a question offers.
+    pub options: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalKind {
+    Command,
+    Edit,
+    Tool,
+    Question,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Allow,
+    Deny,
+    Answer(String),
+}
+
+/// A piece of a turn's live output.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Output {
+    Text(String),
+    ToolCall {
+        name: String,
+        input: String,
+    },
+    ToolResult(String),
+    /// Scout's own remark: a retry, a denial, output dropped from the spool.
+    Notice(String),
+}
+
+/// What one turn used, where the harness reports it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub output_tokens: u64,
+    pub cost_micro_usd: Option<u64>,
+}
+
+/// How a turn ended, apart from its answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub end: End,
+    /// One line for each permission request that was denied.
+    pub denials: Vec<String>,
+    pub usage: Option<Usage>,
+}
+
+impl Outcome {
+    pub fn of(end: End) -> Self {
+        Self { end, denials: Vec::new(), usage: None }
+    }
+
+    pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
+        Self::of(End::Failed { reason, message: message.into() })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum End {
+    Completed,
+    Cancelled,
+    /// The message names the cause and, where there is one, the command that cures it.
+    Failed {
+        reason: Reason,
+        message: String,
+    },
+}
+
+/// Why a flight failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// The harness reported an error or exited non-zero.
+    HarnessFailed,
+    HarnessMissing,
+    LoggedOut,
+    /// The harness ended without a result.
+    NoResult,
+    SessionLost,
+    /// The run was cut off, as by a reboot, and was not started again.
+    Interrupted,
+    /// The executor will not run it: an unknown project, or a mode above its cap.
+    Refused,
+    /// Not delivered within `--deliver-within`.
+    Expired,
+    DeadlineExceeded,
+    /// The executor is gone for good, so nobody can say whether or how it ran.
+    OutcomeUnknown,
+    /// The other node is no longer a member.
+    Revoked,
+    /// A store was lost or restored from an old copy.
+    StoreReplaced,
+    ChainLimit,
+}

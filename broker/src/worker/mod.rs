@@ -1,0 +1,1 @@
+//! Supervisors, and the node's side of talking to them.

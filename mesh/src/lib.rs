@@ -1,0 +1,1 @@
+//! Node keys, authenticated QUIC links and discovery.

@@ -1,0 +1,1 @@
+//! Invites, pairing, signed trust records and what each principal may do.
