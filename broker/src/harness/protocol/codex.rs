@@ -1,0 +1,305 @@
+//! Codex, over its app server.
+
+use std::collections::VecDeque;
+
+use serde_json::{Map, Value, json};
+use tokio::process::Command;
+
+use super::{
+    Handshake, Json, Offer, Protocol, answers, permission, questions, retrying,
+    rpc::{self, Message, Rpc},
+};
+use crate::{
+    harness::{Event, Failure, Launch, Request, link::Link, models},
+    turn::{ApprovalKind, Decision, End, Observed, Output, Permissions, Usage},
+};
+
+const COMMAND_APPROVAL: &str = "item/commandExecution/requestApproval";
+const EDIT_APPROVAL: &str = "item/fileChange/requestApproval";
+const SANDBOX_APPROVAL: &str = "item/permissions/requestApproval";
+const MCP_APPROVAL: &str = "mcpServer/elicitation/request";
+const QUESTIONS: &str = "item/tool/requestUserInput";
+/// An edit's approval follows its announcement closely, so few need remembering.
+const REMEMBERED_EDITS: usize = 16;
+
+pub(super) fn configure(_: &Launch, command: &mut Command) -> Result<Box<dyn Protocol>, Failure> {
+    command.arg("app-server");
+    Ok(Box::<Codex>::default())
+}
+
+#[derive(Default)]
+struct Codex {
+    rpc: Rpc,
+    thread: String,
+    turn: Option<Turn>,
+}
+
+#[derive(Default)]
+struct Turn {
+    request: u64,
+    /// Known once Codex has answered `turn/start`.
+    id: Option<String>,
+    interrupted: bool,
+    answer: String,
+    usage: Option<Usage>,
+    retries: u64,
+    /// The diffs of announced edits by item id, which the request to approve one leaves out.
+    edits: VecDeque<(String, String)>,
+}
+
+impl Protocol for Codex {
+    fn open<'a>(&'a mut self, link: &'a mut Link, launch: &'a Launch) -> Handshake<'a, Observed> {
+        Box::pin(async move {
+            if self.greet(link).await? == Some(false) {
+                return Err(link.harness().logged_out("it has no account"));
+            }
+            let resolved_model = match &launch.model {
+                Some(typed) => Some(models::resolve(typed, &self.models(link).await?)),
+                None => None,
+            };
+            let (approval, sandbox) = match launch.permissions {
+                Permissions::ReadOnly => ("never", "read-only"),
+                Permissions::Ask => ("untrusted", "workspace-write"),
+                Permissions::Edit => ("on-request", "workspace-write"),
+                Permissions::Full => ("never", "danger-full-access"),
+            };
+            let mut params = json!({
+                "cwd": launch.cwd.to_string_lossy(),
+                "model": resolved_model,
+                "approvalPolicy": approval,
+                "approvalsReviewer": "user",
+                "sandbox": sandbox,
+                "config": launch.effort.as_ref().map(|it| json!({"model_reasoning_effort": it})),
+            });
+            let opened = if let Some(thread) = &launch.resume {
+                params["threadId"] = thread.as_str().into();
+                params["excludeTurns"] = true.into();
+                let resumed = self.rpc.call(link, "thread/resume", params).await?;
+                resumed.map_err(|refusal| link.harness().session_lost(&refusal.message))?
+            } else {
+                let started = self.rpc.call(link, "thread/start", params).await?;
+                started.map_err(|refusal| refusal.failure(link))?
+            };
+            self.thread = opened["thread"]["id"].text().to_owned();
+            let (model, effort) = (opened["model"].string(), opened["reasoningEffort"].string());
+            Ok(Observed { session: Some(self.thread.clone()), resolved_model, model, effort })
+        })
+    }
+
+    fn offer<'a>(&'a mut self, link: &'a mut Link, _: &'a Launch) -> Handshake<'a, Offer> {
+        Box::pin(async move {
+            Ok(Offer { logged_in: self.greet(link).await?, models: self.models(link).await? })
+        })
+    }
+
+    fn prompt(&mut self, link: &mut Link, prompt: String) {
+        let params = json!({"threadId": self.thread, "input": [{"type": "text", "text": prompt}]});
+        let request = self.rpc.request(link, "turn/start", params);
+        self.turn = Some(Turn { request, ..Turn::default() });
+    }
+
+    fn hear(&mut self, link: &mut Link, message: Value) {
+        match (Message::from(message), &mut self.turn) {
+            (Message::Request { id, method, params }, Some(turn)) => {
+                turn.ask(link, id, &method, &params);
+            }
+            (Message::Request { id, .. }, None) => rpc::decline(link, &id),
+            (Message::Response { id, result }, Some(turn)) if id == Some(turn.request) => {
+                match result {
+                    Ok(started) => turn.id = started["turn"]["id"].string(),
+                    Err(refusal) => link.end(refusal.failure(link), String::new(), None),
+                }
+                if turn.interrupted {
+                    self.interrupt(link);
+                }
+            }
+            (Message::Notification { method, params }, _) if method == "serverRequest/resolved" => {
+                link.emit(Event::Withdrawn(params["requestId"].clone()));
+            }
+            // Sub-agents report on the same connection, under threads of their own.
+            (Message::Notification { method, params }, Some(turn))
+                if params["threadId"] == self.thread =>
+            {
+                if method != "turn/completed" {
+                    turn.note(link, &method, &params);
+                } else if let Some(turn) = self.turn.take_if(|it| it.is(&params["turn"]["id"])) {
+                    turn.finish(link, &params["turn"]);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn reply(&mut self, link: &mut Link, request: Request, decisions: &[Decision]) {
+        let Request { id, context, .. } = request;
+        let allowed = !decisions.contains(&Decision::Deny);
+        let verdict = if allowed { "accept" } else { "decline" };
+        let result = match context["method"].text() {
+            QUESTIONS => {
+                let given = answers(decisions).map(|answer| json!({"answers": [answer]}));
+                let asked = context["params"]["questions"].each("id").into_iter();
+                json!({"answers": asked.zip(given).collect::<Map<_, _>>()})
+            }
+            SANDBOX_APPROVAL if allowed => json!({"permissions": context["params"]["permissions"]}),
+            SANDBOX_APPROVAL => json!({"permissions": {}}),
+            MCP_APPROVAL => json!({"action": verdict, "content": allowed.then(Map::new)}),
+            _ => json!({"decision": verdict}),
+        };
+        rpc::respond(link, &id, result);
+    }
+
+    fn interrupt(&mut self, link: &mut Link) {
+        let Some(turn) = &mut self.turn else { return };
+        turn.interrupted = true;
+        if let Some(id) = &turn.id {
+            self.rpc.request(
+                link,
+                "turn/interrupt",
+                json!({"threadId": self.thread, "turnId": id}),
+            );
+        }
+    }
+}
+
+impl Codex {
+    /// Returns whether it is logged in.
+    async fn greet(&mut self, link: &mut Link) -> Result<Option<bool>, Failure> {
+        let client = json!({"clientInfo": {"name": "scout", "version": env!("CARGO_PKG_VERSION")}});
+        self.rpc
+            .call(link, "initialize", client)
+            .await?
+            .map_err(|refusal| refusal.failure(link))?;
+        rpc::notify(link, "initialized", Map::new());
+        let account = self.rpc.call(link, "account/read", Map::new()).await?.ok();
+        Ok(account.map(|it| !it["account"].is_null() || it["requiresOpenaiAuth"] != true))
+    }
+
+    async fn models(&mut self, link: &mut Link) -> Result<Vec<String>, Failure> {
+        let listed = self.rpc.call(link, "model/list", Map::new()).await?;
+        Ok(listed.map(|page| page["data"].each("model")).unwrap_or_default())
+    }
+}
+
+impl Turn {
+    /// Whether `id` can be this turn's. A resumed thread first reports on its previous turn.
+    fn is(&self, id: &Value) -> bool {
+        self.id.as_deref().is_some_and(|own| id == own)
+    }
+
+    fn note(&mut self, link: &mut Link, method: &str, params: &Value) {
+        match method {
+            "turn/started" if self.id.is_none() => self.id = params["turn"]["id"].string(),
+            _ if !self.is(&params["turnId"]) => {}
+            "item/agentMessage/delta" => link.output(Output::Text(params["delta"].text().into())),
+            "item/started" => self.item_started(link, &params["item"]),
+            "item/completed" => self.item_completed(link, &params["item"]),
+            "thread/tokenUsage/updated" => {
+                let (call, usage) =
+                    (&params["tokenUsage"]["last"], self.usage.get_or_insert_default());
+                for (total, field) in [
+                    (&mut usage.input_tokens, "inputTokens"),
+                    (&mut usage.cached_input_tokens, "cachedInputTokens"),
+                    (&mut usage.output_tokens, "outputTokens"),
+                ] {
+                    *total = total.saturating_add(call[field].count());
+                }
+            }
+            "model/rerouted" => {
+                let model = params["toModel"].string();
+                link.emit(Event::Observed(Observed { model, ..Observed::default() }));
+            }
+            "error" if params["willRetry"] == true => {
+                self.retries += 1;
+                link.emit(match status(&params["error"]) {
+                    Some(401) => Event::Hopeless(failure(link, &params["error"])),
+                    status => {
+                        Event::Retrying(retrying(status, "cannot reach the provider", self.retries))
+                    }
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn item_started(&mut self, link: &mut Link, item: &Value) {
+        let (name, input) = match item["type"].text() {
+            "commandExecution" => ("shell", item["command"].text().to_owned()),
+            "fileChange" => {
+                let change = |it: &Value| format!("{}\n{}", it["path"].text(), it["diff"].text());
+                let diff =
+                    item["changes"].items().iter().map(change).collect::<Vec<_>>().join("\n");
+                self.edits.truncate(REMEMBERED_EDITS - 1);
+                self.edits.push_front((item["id"].text().to_owned(), diff.clone()));
+                ("edit", diff)
+            }
+            "mcpToolCall" => (item["tool"].text(), item["arguments"].to_string()),
+            "webSearch" => ("web search", item["query"].text().to_owned()),
+            _ => return,
+        };
+        link.output(Output::ToolCall { name: name.to_owned(), input });
+    }
+
+    fn item_completed(&mut self, link: &mut Link, item: &Value) {
+        let result = match item["type"].text() {
+            "agentMessage" => return item["text"].text().clone_into(&mut self.answer),
+            "commandExecution" => item["aggregatedOutput"].text().to_owned(),
+            "mcpToolCall" => item["result"]["content"].content(),
+            _ => return,
+        };
+        link.output(Output::ToolResult(result));
+    }
+
+    fn ask(&self, link: &mut Link, id: Value, method: &str, params: &Value) {
+        let one = |kind, title, detail| vec![permission(kind, title, detail)];
+        let whole = || params.to_string();
+        let approvals = match method {
+            COMMAND_APPROVAL => one(
+                ApprovalKind::Command,
+                "shell",
+                params["command"].string().unwrap_or_else(whole),
+            ),
+            EDIT_APPROVAL => {
+                let edit = self.edits.iter().find(|(item, _)| params["itemId"] == *item);
+                one(ApprovalKind::Edit, "edit", edit.map_or_else(whole, |(_, diff)| diff.clone()))
+            }
+            SANDBOX_APPROVAL => {
+                one(ApprovalKind::Tool, "widen the sandbox", params["permissions"].to_string())
+            }
+            // Other elicitations are forms, which a yes cannot fill in.
+            MCP_APPROVAL if !params["_meta"]["codex_approval_kind"].is_null() => {
+                let arguments = params["_meta"]["tool_params"].to_string();
+                one(ApprovalKind::Tool, params["message"].text(), arguments)
+            }
+            QUESTIONS => questions(&params["questions"]),
+            _ => return rpc::decline(link, &id),
+        };
+        let context = json!({"method": method, "params": params});
+        link.emit(Event::Asked(Request { id, context, approvals }));
+    }
+
+    fn finish(self, link: &mut Link, turn: &Value) {
+        let end = match turn["status"].text() {
+            "completed" => End::Completed,
+            "interrupted" => link.harness().failed("interrupted the turn").into(),
+            _ => failure(link, &turn["error"]).into(),
+        };
+        link.end(end, self.answer, self.usage);
+    }
+}
+
+fn status(error: &Value) -> Option<u64> {
+    match &error["codexErrorInfo"] {
+        Value::Object(kind) => kind.values().find_map(|it| it["httpStatusCode"].as_u64()),
+        kind if kind == "unauthorized" => Some(401),
+        kind if kind == "rateLimitExceeded" => Some(429),
+        _ => None,
+    }
+}
+
+fn failure(link: &Link, error: &Value) -> Failure {
+    let said = error["additionalDetails"].as_str().unwrap_or(error["message"].text());
+    match status(error) {
+        Some(401) => link.harness().logged_out(said),
+        _ => link.harness().failed(format_args!("failed: {said}")),
+    }
+}

@@ -1,0 +1,133 @@
+//! The agents' protocols, each reduced to the same trait.
+
+mod claude;
+mod codex;
+mod rpc;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::{Failure, Kind, Launch, Request, environment, link::Link};
+use crate::turn::{Approval, ApprovalKind, Decision, Observed};
+
+/// What the model is told about a denial.
+const DENIED: &str = "The user did not allow this. Do not try it another way.";
+
+/// One agent's side of a conversation. Only the handshakes wait; the rest is driven by `hear`.
+pub(super) trait Protocol: Send {
+    /// Starts a conversation, or resumes exactly `launch.resume`.
+    fn open<'a>(&'a mut self, link: &'a mut Link, launch: &'a Launch) -> Handshake<'a, Observed>;
+
+    /// Instead of `open`: asks about the login and the models.
+    fn offer<'a>(&'a mut self, link: &'a mut Link, launch: &'a Launch) -> Handshake<'a, Offer>;
+
+    fn prompt(&mut self, link: &mut Link, prompt: String);
+
+    /// Turns a message from the agent into events on `link`.
+    fn hear(&mut self, link: &mut Link, message: Value);
+
+    /// Permissions get `Allow`, questions get `Answer`, or the whole request gets `Deny`.
+    fn reply(&mut self, link: &mut Link, request: Request, decisions: &[Decision]);
+
+    fn interrupt(&mut self, link: &mut Link);
+}
+
+type Handshake<'a, T> = BoxFuture<'a, Result<T, Failure>>;
+type Spawned = (Link, Box<dyn Protocol>);
+
+#[derive(Default)]
+pub(super) struct Offer {
+    pub(super) logged_in: Option<bool>,
+    pub(super) models: Vec<String>,
+}
+
+/// `None` for a harness that is not an agent.
+pub(super) fn spawn(launch: &Launch) -> Result<Option<Spawned>, Failure> {
+    let configure = match launch.harness.kind {
+        Kind::Claude => claude::configure,
+        Kind::Codex => codex::configure,
+        Kind::Pi | Kind::Acp => return Err(launch.harness.failed("is not supported")),
+        Kind::Command | Kind::Echo => return Ok(None),
+    };
+    let mut command = environment::command(launch)?;
+    let protocol = configure(launch, &mut command)?;
+    Ok(Some((Link::spawn(launch, command)?, protocol)))
+}
+
+pub(super) async fn offer(launch: &Launch) -> Result<Offer, Failure> {
+    match spawn(launch)? {
+        Some((mut link, mut protocol)) => protocol.offer(&mut link, launch).await,
+        None => Ok(Offer::default()),
+    }
+}
+
+fn permission(kind: ApprovalKind, title: &str, detail: String) -> Approval {
+    Approval { id: String::new(), kind, title: title.to_owned(), detail, options: Vec::new() }
+}
+
+fn question(text: &str, options: Vec<String>) -> Approval {
+    Approval { options, ..permission(ApprovalKind::Question, text, text.to_owned()) }
+}
+
+/// Claude Code and Codex shape a list of questions alike.
+fn questions(asked: &Value) -> Vec<Approval> {
+    let one = |it: &Value| question(it["question"].text(), it["options"].each("label"));
+    asked.items().iter().map(one).collect()
+}
+
+fn answers(decisions: &[Decision]) -> impl Iterator<Item = &str> {
+    decisions.iter().filter_map(|decision| match decision {
+        Decision::Answer(text) => Some(text.as_str()),
+        Decision::Allow | Decision::Deny => None,
+    })
+}
+
+fn retrying(status: Option<u64>, cause: &str, attempt: u64) -> String {
+    match status {
+        Some(429) => format!("rate limited, retry {attempt}"),
+        Some(status) => format!("the provider answered {status}, retry {attempt}"),
+        None => format!("{cause}, retry {attempt}"),
+    }
+}
+
+/// Lenient reading. Agents add and drop fields between releases, and none of that may end a turn.
+trait Json {
+    fn text(&self) -> &str;
+    fn string(&self) -> Option<String>;
+    fn count(&self) -> u64;
+    fn items(&self) -> &[Value];
+    /// One text field of every item in a list.
+    fn each(&self, field: &str) -> Vec<String>;
+    /// Message content, which is a string or a list of blocks.
+    fn content(&self) -> String;
+}
+
+impl Json for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn string(&self) -> Option<String> {
+        self.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+    }
+
+    fn count(&self) -> u64 {
+        self.as_u64().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn each(&self, field: &str) -> Vec<String> {
+        self.items().iter().filter_map(|item| item[field].string()).collect()
+    }
+
+    fn content(&self) -> String {
+        self.string().unwrap_or_else(|| self.each("text").join("\n"))
+    }
+}
+
+fn micro_usd(dollars: f64) -> u64 {
+    (dollars * 1e6).round() as u64
+}
