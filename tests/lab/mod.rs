@@ -1,0 +1,12 @@
+//! Several hosts on one computer, each a network namespace, and the tests that need them.
+//!
+//! These tests need root and the packages in `.ci/packages`, so they run only with `--include-ignored`.
+
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod namespace;
+mod network;
+
+pub(crate) use namespace::Namespace;
+pub(crate) use network::{Lab, Machine};
