@@ -97,6 +97,19 @@ pub struct Usage {
     pub cost_micro_usd: Option<u64>,
 }
 
+impl Usage {
+    /// Counts one more model call.
+    pub(crate) fn add(&mut self, call: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(call.input_tokens);
+        self.cached_input_tokens =
+            self.cached_input_tokens.saturating_add(call.cached_input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(call.output_tokens);
+        if let Some(cost) = call.cost_micro_usd {
+            self.cost_micro_usd = Some(self.cost_micro_usd.unwrap_or(0).saturating_add(cost));
+        }
+    }
+}
+
 /// How a turn ended, apart from its answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {

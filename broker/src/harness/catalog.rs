@@ -65,6 +65,10 @@ pub(super) struct Preset {
     pub(super) login: &'static str,
     pub(super) efforts: &'static [&'static str],
     pub(super) permissions: &'static [Permissions],
+    /// ACP authentication methods that pick up an earlier login.
+    pub(super) stored_logins: &'static [&'static str],
+    /// The ACP mode in which it asks, in case the user's default is a freer one.
+    pub(super) asking_mode: Option<&'static str>,
 }
 
 /// ACP agents are also known by their program, so that a copy under another name keeps its
@@ -111,24 +115,91 @@ fn configure(name: &str, config: &HarnessConfig) -> Result<Harness, Fault> {
 
 const ECHO: &str = "echo";
 
+/// What holds for an agent until more is known: it may act without asking.
+const UNKNOWN: Preset = Preset {
+    name: "",
+    kind: Kind::Acp,
+    command: &[],
+    install: "",
+    login: "",
+    efforts: &[],
+    permissions: &[Permissions::Full],
+    stored_logins: &[],
+    asking_mode: None,
+};
+
 const PRESETS: &[Preset] = &[
     Preset {
         name: "claude",
         kind: Kind::Claude,
         command: &["claude"],
-        install: "npm install -g @anthropic-ai/claude-code",
+        install: "with `npm install -g @anthropic-ai/claude-code`",
         login: "claude auth login",
         efforts: &["low", "medium", "high", "xhigh", "max"],
         permissions: &Permissions::ALL,
+        ..UNKNOWN
     },
     Preset {
         name: "codex",
         kind: Kind::Codex,
         command: &["codex"],
-        install: "npm install -g @openai/codex",
+        install: "with `npm install -g @openai/codex`",
         login: "codex login",
         efforts: &["low", "medium", "high", "xhigh", "max", "ultra"],
         permissions: &Permissions::ALL,
+        ..UNKNOWN
+    },
+    Preset {
+        name: "pi",
+        kind: Kind::Pi,
+        command: &["pi"],
+        install: "with `npm install -g @earendil-works/pi-coding-agent`",
+        login: "pi auth login PROVIDER",
+        efforts: &["minimal", "low", "medium", "high", "xhigh", "max"],
+        permissions: &Permissions::ALL,
+        ..UNKNOWN
+    },
+    Preset {
+        name: "opencode",
+        command: &["opencode", "acp"],
+        install: "with `npm install -g opencode-ai`",
+        login: "opencode auth login",
+        permissions: &[Permissions::Ask, Permissions::Edit, Permissions::Full],
+        ..UNKNOWN
+    },
+    Preset {
+        name: "kimi",
+        command: &["kimi", "acp"],
+        install: "with `npm install -g @moonshot-ai/kimi-code`",
+        login: "kimi login",
+        // In a git work tree it edits files without asking, in every mode.
+        permissions: &[Permissions::Edit, Permissions::Full],
+        stored_logins: &["login"],
+        asking_mode: Some("default"),
+        ..UNKNOWN
+    },
+    Preset {
+        name: "grok",
+        command: &["grok", "--no-auto-update", "agent", "stdio"],
+        install: "from xAI",
+        login: "grok login",
+        stored_logins: &["xai.api_key", "cached_token"],
+        ..UNKNOWN
+    },
+    Preset {
+        name: "cursor",
+        command: &["cursor-agent", "acp"],
+        install: "from Cursor",
+        login: "cursor-agent login",
+        stored_logins: &["cursor_login"],
+        ..UNKNOWN
+    },
+    Preset {
+        name: "devin",
+        command: &["devin", "acp"],
+        install: "from Cognition",
+        login: "devin auth login",
+        ..UNKNOWN
     },
 ];
 
@@ -147,6 +218,7 @@ mod tests {
         let claude = with("claude", None, &["/opt/claude"]).unwrap();
         assert_eq!((claude.kind, claude.command.join(" ")), (Kind::Claude, "/opt/claude".into()));
         assert_eq!(with("work", Some(Kind::Codex), &[]).unwrap().command, ["codex"]);
+        assert_eq!(with("kimi", None, &["/opt/kimi"]).unwrap().command, ["/opt/kimi", "acp"]);
     }
 
     #[test]

@@ -15,6 +15,7 @@ pub(crate) mod text;
 
 use std::{
     collections::BTreeMap,
+    fmt::Display,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -103,7 +104,7 @@ impl Harness {
         which::which_in(&program, Some(path), "/").map_err(|_| {
             let cure = match self.preset() {
                 Some(preset) if !program.contains('/') => format!(
-                    "install it with `{}`, then run `scout setup` to save your PATH",
+                    "install it {}, then run `scout setup` to save your PATH",
                     preset.install
                 ),
                 _ => format!(
@@ -174,8 +175,12 @@ impl Harness {
         catalog::preset(self)
     }
 
-    fn failed(&self, what: impl std::fmt::Display) -> Failure {
+    fn failed(&self, what: impl Display) -> Failure {
         Failure::new(Reason::HarnessFailed, format!("{} {what}", self.name))
+    }
+
+    fn no_result(&self, why: impl Display) -> Failure {
+        Failure::new(Reason::NoResult, format!("{} gave no result: {why}", self.name))
     }
 
     fn logged_out(&self, said: &str) -> Failure {

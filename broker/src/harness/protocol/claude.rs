@@ -122,10 +122,7 @@ impl Protocol for Claude {
             }
             ("system", "api_retry") => link.emit(match message["error_status"].as_u64() {
                 Some(401) => Event::Hopeless(link.harness().logged_out("401 from the provider")),
-                status => {
-                    let attempt = message["attempt"].count();
-                    Event::Retrying(retrying(status, "cannot reach the provider", attempt))
-                }
+                status => Event::Retrying(retrying(status, message["attempt"].count())),
             }),
             ("stream_event", _) if message["parent_tool_use_id"].is_null() => {
                 if let Some(text) = message["event"]["delta"]["text"].string() {

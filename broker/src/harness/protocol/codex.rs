@@ -19,6 +19,7 @@ const EDIT_APPROVAL: &str = "item/fileChange/requestApproval";
 const SANDBOX_APPROVAL: &str = "item/permissions/requestApproval";
 const MCP_APPROVAL: &str = "mcpServer/elicitation/request";
 const QUESTIONS: &str = "item/tool/requestUserInput";
+const USAGE: &str = "thread/tokenUsage/updated";
 /// An edit's approval follows its announcement closely, so few need remembering.
 const REMEMBERED_EDITS: usize = 16;
 
@@ -31,6 +32,8 @@ pub(super) fn configure(_: &Launch, command: &mut Command) -> Result<Box<dyn Pro
 struct Codex {
     rpc: Rpc,
     thread: String,
+    /// Codex repeats its last report of usage when nothing more was used.
+    thread_tokens: u64,
     turn: Option<Turn>,
 }
 
@@ -120,6 +123,12 @@ impl Protocol for Codex {
             (Message::Notification { method, params }, Some(turn))
                 if params["threadId"] == self.thread =>
             {
+                if method == USAGE {
+                    let total = params["tokenUsage"]["total"]["totalTokens"].count();
+                    if std::mem::replace(&mut self.thread_tokens, total) == total {
+                        return;
+                    }
+                }
                 if method != "turn/completed" {
                     turn.note(link, &method, &params);
                 } else if let Some(turn) = self.turn.take_if(|it| it.is(&params["turn"]["id"])) {
@@ -193,16 +202,14 @@ impl Turn {
             "item/agentMessage/delta" => link.output(Output::Text(params["delta"].text().into())),
             "item/started" => self.item_started(link, &params["item"]),
             "item/completed" => self.item_completed(link, &params["item"]),
-            "thread/tokenUsage/updated" => {
-                let (call, usage) =
-                    (&params["tokenUsage"]["last"], self.usage.get_or_insert_default());
-                for (total, field) in [
-                    (&mut usage.input_tokens, "inputTokens"),
-                    (&mut usage.cached_input_tokens, "cachedInputTokens"),
-                    (&mut usage.output_tokens, "outputTokens"),
-                ] {
-                    *total = total.saturating_add(call[field].count());
-                }
+            USAGE => {
+                let call = &params["tokenUsage"]["last"];
+                self.usage.get_or_insert_default().add(Usage {
+                    input_tokens: call["inputTokens"].count(),
+                    cached_input_tokens: call["cachedInputTokens"].count(),
+                    output_tokens: call["outputTokens"].count(),
+                    cost_micro_usd: None,
+                });
             }
             "model/rerouted" => {
                 let model = params["toModel"].string();
@@ -212,9 +219,7 @@ impl Turn {
                 self.retries += 1;
                 link.emit(match status(&params["error"]) {
                     Some(401) => Event::Hopeless(failure(link, &params["error"])),
-                    status => {
-                        Event::Retrying(retrying(status, "cannot reach the provider", self.retries))
-                    }
+                    status => Event::Retrying(retrying(status, self.retries)),
                 });
             }
             _ => {}

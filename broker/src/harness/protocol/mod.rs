@@ -1,7 +1,10 @@
 //! The agents' protocols, each reduced to the same trait.
 
+mod acp;
 mod claude;
 mod codex;
+mod edits;
+mod pi;
 mod rpc;
 
 use futures_util::future::BoxFuture;
@@ -46,7 +49,8 @@ pub(super) fn spawn(launch: &Launch) -> Result<Option<Spawned>, Failure> {
     let configure = match launch.harness.kind {
         Kind::Claude => claude::configure,
         Kind::Codex => codex::configure,
-        Kind::Pi | Kind::Acp => return Err(launch.harness.failed("is not supported")),
+        Kind::Pi => pi::configure,
+        Kind::Acp => acp::configure,
         Kind::Command | Kind::Echo => return Ok(None),
     };
     let mut command = environment::command(launch)?;
@@ -82,12 +86,30 @@ fn answers(decisions: &[Decision]) -> impl Iterator<Item = &str> {
     })
 }
 
-fn retrying(status: Option<u64>, cause: &str, attempt: u64) -> String {
+fn retrying(status: Option<u64>, attempt: u64) -> String {
     match status {
         Some(429) => format!("rate limited, retry {attempt}"),
         Some(status) => format!("the provider answered {status}, retry {attempt}"),
-        None => format!("{cause}, retry {attempt}"),
+        None => format!("cannot reach the provider, retry {attempt}"),
     }
+}
+
+/// For agents that pass on a provider's error only as text.
+fn provider_failure(link: &Link, said: &str) -> Failure {
+    let lower = said.to_lowercase();
+    let signs = ["unauthorized", "authentication", "api key", "api-key"];
+    if status_in(said) == Some(401) || signs.iter().any(|sign| lower.contains(sign)) {
+        link.harness().logged_out(said)
+    } else {
+        link.harness().failed(format_args!("failed: {said}"))
+    }
+}
+
+/// The first word of `said` that is an HTTP error status.
+fn status_in(said: &str) -> Option<u64> {
+    let words =
+        said.split_whitespace().map(|it| it.trim_matches(|c: char| c.is_ascii_punctuation()));
+    words.filter_map(|word| word.parse().ok()).find(|status| (400..600).contains(status))
 }
 
 /// Lenient reading. Agents add and drop fields between releases, and none of that may end a turn.

@@ -21,6 +21,7 @@ pub(super) enum Message {
 
 /// An error response.
 pub(super) struct Refusal {
+    pub(super) code: i64,
     pub(super) message: String,
 }
 
@@ -72,7 +73,7 @@ impl Refusal {
             Value::Null => error["message"].text().to_owned(),
             data => format!("{} {data}", error["message"].text()),
         };
-        Self { message }
+        Self { code: error["code"].as_i64().unwrap_or_default(), message }
     }
 
     pub(super) fn failure(&self, link: &Link) -> Failure {
