@@ -1,4 +1,12 @@
 //! Black-box tests that drive the `scout` binary from outside.
+//!
+//! Tests that need root, network tools or real harnesses are marked `#[ignore]`. `.ci/run` runs
+//! them too, and there they fail if what they need is missing.
 
+#![allow(clippy::unwrap_used)]
+
+mod asks;
 #[cfg(target_os = "linux")]
 mod lab;
+mod node;
+mod support;

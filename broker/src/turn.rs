@@ -31,6 +31,16 @@ impl Permissions {
     }
 }
 
+impl std::str::FromStr for Permissions {
+    type Err = String;
+
+    fn from_str(typed: &str) -> Result<Self, String> {
+        let name = crate::address::normalise(typed);
+        let found = Self::ALL.into_iter().find(|mode| mode.name() == name);
+        found.ok_or_else(|| format!("{typed:?} is no mode; use read-only, ask, edit or full"))
+    }
+}
+
 /// The runtime of a turn that has started.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Observed {
@@ -125,7 +135,7 @@ impl Outcome {
     }
 
     pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
-        Self::of(End::Failed { reason, message: message.into() })
+        Self::of(End::failed(reason, message))
     }
 }
 
@@ -138,6 +148,12 @@ pub enum End {
         reason: Reason,
         message: String,
     },
+}
+
+impl End {
+    pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
+        Self::Failed { reason, message: message.into() }
+    }
 }
 
 /// Why a flight failed.

@@ -1,1 +1,137 @@
-fn main() {}
+//! `scout`: every command is a thin client of the node's API.
+
+mod agents;
+mod flights;
+mod node;
+mod output;
+mod sessions;
+mod setup;
+
+use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use scout_node::{Client, Home, Refusal};
+
+/// Hand work to any coding agent on any of your machines
+#[derive(Parser)]
+#[command(name = "scout", version, after_help = "Start with `scout setup --source-root ~/dev`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Save settings, find projects and start the node
+    Setup(setup::Setup),
+    /// Hand work to an agent
+    Ask(Box<flights::Ask>),
+    /// Wait for an ask's answer
+    Wait(flights::Wait),
+    /// Show one ask, or list them
+    Status(flights::Status),
+    /// Stream an ask's text and tool calls
+    Tail(flights::Tail),
+    /// Stop an ask, its processes and the asks that it made
+    Cancel(flights::Cancel),
+    /// Allow what an agent asked to do
+    Approve(flights::Request),
+    /// Refuse what an agent asked to do
+    Deny(flights::Request),
+    /// Answer an agent's question
+    Answer(flights::Answer),
+    /// List the agents on every node
+    Who(agents::Who),
+    /// Show who you are to Scout in this folder
+    Whoami(agents::Whoami),
+    /// Show which harnesses are installed and logged in
+    Runtimes(agents::Runtimes),
+    /// Start a named session ahead of its first ask
+    Up(sessions::Up),
+    /// Stop sessions' work and processes
+    Down(sessions::Down),
+    /// List the sessions that hold a process here
+    Ps,
+    /// Give each idle session a new process
+    Restart,
+    /// Start, stop and inspect this machine's node
+    #[command(subcommand)]
+    Node(node::Command),
+    #[command(hide = true)]
+    Supervise { dir: PathBuf },
+}
+
+/// What every command needs.
+struct Context {
+    home: Home,
+    json: bool,
+}
+
+type Done = Result<ExitCode, Refusal>;
+
+impl Context {
+    async fn client(&self) -> Result<Client, Refusal> {
+        Client::connect(&self.home).await
+    }
+
+    /// Prints `value` under `--json`, and otherwise the text made from it.
+    fn print<T: serde::Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Done {
+        if self.json {
+            output::json(value);
+        } else {
+            output::text(&text(value));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn main() -> ExitCode {
+    let Cli { command, json } = Cli::parse_from(arguments());
+    if let Command::Supervise { dir } = &command {
+        return scout_broker::worker::supervise(dir);
+    }
+    let done = Home::from_env().and_then(|home| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Refusal::new("internal", error.to_string()))?;
+        let done = runtime.block_on(run(command, &Context { home, json }));
+        runtime.shutdown_background();
+        done
+    });
+    done.unwrap_or_else(|refusal| output::refusal(&refusal))
+}
+
+async fn run(command: Command, context: &Context) -> Done {
+    match command {
+        Command::Setup(setup) => setup.run(context).await,
+        Command::Ask(ask) => ask.run(context).await,
+        Command::Wait(wait) => wait.run(context).await,
+        Command::Status(status) => status.run(context).await,
+        Command::Tail(tail) => tail.run(context).await,
+        Command::Cancel(cancel) => cancel.run(context).await,
+        Command::Approve(request) => request.approve(context).await,
+        Command::Deny(request) => request.deny(context).await,
+        Command::Answer(answer) => answer.run(context).await,
+        Command::Who(who) => who.run(context).await,
+        Command::Whoami(whoami) => whoami.run(context),
+        Command::Runtimes(runtimes) => runtimes.run(context).await,
+        Command::Up(up) => up.run(context).await,
+        Command::Down(down) => down.run(context).await,
+        Command::Ps => sessions::ps(context).await,
+        Command::Restart => sessions::restart(context).await,
+        Command::Node(command) => command.run(context).await,
+        Command::Supervise { .. } => unreachable!("a supervisor makes its own runtime"),
+    }
+}
+
+/// `scout @vox TEXT` is short for `scout ask @vox TEXT`.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = env::args_os().collect();
+    let verb = arguments.iter().skip(1).find(|argument| *argument != "--json");
+    if verb.is_some_and(|verb| verb.as_encoded_bytes().starts_with(b"@")) {
+        arguments.insert(1, "ask".into());
+    }
+    arguments
+}

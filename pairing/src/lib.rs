@@ -3,6 +3,7 @@
 //! [`Membership`] is this node's place in a mesh: its key, the records that say who else belongs,
 //! and the links to them. Its [`Roster`] is a pure function of those records and the key.
 
+pub mod access;
 mod invite;
 mod membership;
 mod trust;

@@ -1,0 +1,82 @@
+//! What a node tells other members about itself. It holds names, never paths.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Profile, Settings, projects::Project, turn::Permissions};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Directory {
+    pub agents: Vec<Agent>,
+    pub harnesses: BTreeMap<String, Offer>,
+    pub default_harness: String,
+    pub profiles: BTreeMap<String, Profile>,
+    pub max_permissions: Permissions,
+}
+
+/// A project, as others address it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Agent {
+    /// Unique on its node.
+    pub name: String,
+    /// The name that it would have if no other project wanted it too.
+    pub contested: Option<String>,
+    pub branch: Option<String>,
+    /// The branches of its other worktrees.
+    pub worktrees: Vec<String>,
+}
+
+/// What one harness can do on that node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Offer {
+    /// Why it cannot run there, with the cure.
+    pub missing: Option<String>,
+    pub takes_model: bool,
+    pub efforts: Vec<String>,
+    pub permissions: Vec<Permissions>,
+}
+
+impl Directory {
+    pub(crate) fn of<'a>(
+        settings: &Settings,
+        projects: impl IntoIterator<Item = &'a Project>,
+    ) -> Self {
+        let harnesses = settings.harnesses.iter().map(|(name, harness)| {
+            let offer = Offer {
+                missing: harness.locate(&settings.path).err().map(|error| error.to_string()),
+                takes_model: harness.takes_model(),
+                efforts: harness.efforts().iter().map(|&effort| effort.to_owned()).collect(),
+                permissions: harness.permissions().to_vec(),
+            };
+            (name.clone(), offer)
+        });
+        Self {
+            agents: projects.into_iter().map(Project::agent).collect(),
+            harnesses: harnesses.collect(),
+            default_harness: settings.default_harness.clone(),
+            profiles: settings.profiles.clone(),
+            max_permissions: settings.max_permissions,
+        }
+    }
+}
+
+impl Agent {
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.contested.as_deref() == Some(name)
+    }
+
+    pub fn has_workspace(&self, workspace: &str) -> bool {
+        self.branch.iter().chain(&self.worktrees).any(|branch| branch == workspace)
+    }
+
+    /// `name.branch.node`, without the branch where there is none.
+    pub fn id(&self, workspace: Option<&str>, node: &str) -> String {
+        match workspace.or(self.branch.as_deref()) {
+            Some(branch) => format!("{}.{branch}.{node}", self.name),
+            None => format!("{}.{node}", self.name),
+        }
+    }
+}

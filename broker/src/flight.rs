@@ -1,0 +1,266 @@
+//! A flight: one ask, and everything that has happened to it.
+//!
+//! `Job` and `Status` cross the mesh as postcard, so their fields are frozen. `Flight` and `Session`
+//! are stored as JSON, so a new field needs a default.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    FlightId, SessionId, Site,
+    turn::{Approval, Decision, End, Observed, Outcome, Permissions, Reason},
+};
+
+/// What was asked, settled once by the asker's node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub session: SessionId,
+    /// Whether the session must exist already.
+    pub continues: bool,
+    pub sender: String,
+    pub origin_name: String,
+    pub assignment: Assignment,
+    /// The start of the prompt, for lists.
+    pub title: String,
+    /// How long the run may take.
+    pub deadline_ms: Option<u64>,
+    /// The flights whose workers led to this one, the first ask first.
+    pub ancestry: Vec<FlightId>,
+}
+
+/// Who does the work, and how.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub agent_id: String,
+    pub project: String,
+    pub workspace: Option<String>,
+    pub node_name: String,
+    pub harness: Choice,
+    pub model: Option<Choice>,
+    pub effort: Option<Choice>,
+    pub permissions: Permissions,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    pub value: String,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Flag,
+    Literal,
+    Profile,
+    /// Carried over from the session.
+    Endpoint,
+    Config,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    #[default]
+    Queued,
+    Waking,
+    Running,
+    Waiting,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl State {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Waking => "waking",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// The executor's whole account of a flight. Each report replaces the one before.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub state: State,
+    pub note: Option<String>,
+    pub observed: Observed,
+    /// Requests that wait for an answer.
+    pub approvals: Vec<Approval>,
+    /// The latest answers that won, by request id.
+    pub settled: Vec<(String, Decision)>,
+    pub outcome: Option<Outcome>,
+    /// The asks that its worker made, and theirs.
+    pub descendants: Vec<Descendant>,
+}
+
+impl Status {
+    pub fn reason(&self) -> Option<Reason> {
+        self.failure().map(|(reason, _)| reason)
+    }
+
+    pub fn failure(&self) -> Option<(Reason, &str)> {
+        match &self.outcome.as_ref()?.end {
+            End::Failed { reason, message } => Some((*reason, message)),
+            End::Completed | End::Cancelled => None,
+        }
+    }
+
+    pub(crate) fn end(&mut self, outcome: Outcome) {
+        self.state = match outcome.end {
+            End::Completed => State::Completed,
+            End::Cancelled => State::Cancelled,
+            End::Failed { .. } => State::Failed,
+        };
+        self.note = None;
+        self.approvals.clear();
+        self.outcome = Some(outcome);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Descendant {
+    pub flight: FlightId,
+    pub parent: FlightId,
+    pub agent_id: String,
+    pub state: State,
+    pub reason: Option<Reason>,
+}
+
+/// Where an open flight stands on this node. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// Another node executes it.
+    Away = 1,
+    /// It has ended there, and its long answer is on the way here.
+    AwaitingAnswer = 2,
+    /// It runs here once its long prompt has arrived.
+    AwaitingPrompt = 3,
+    /// An earlier turn of its session is still open.
+    Held = 4,
+    /// It waits for a free worker.
+    Ready = 5,
+    /// The intent to run it is on disk.
+    Started = 6,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flight {
+    pub id: FlightId,
+    pub origin: Site,
+    pub executor: Site,
+    pub job: Job,
+    pub status: Status,
+    /// `None` once it has ended.
+    pub stage: Option<Stage>,
+    /// Counts the changes, so that a client can wait for the next.
+    pub version: u64,
+    pub request: Option<Request>,
+    /// The outbox entry that carries its ask, or its latest report.
+    pub entry: Option<u64>,
+    /// Whether the executor has reported on it.
+    pub delivered: bool,
+    /// The long text that is on its way here.
+    pub incoming: Option<Incoming>,
+    /// Set once it was told to stop: the end to record if the run obeys.
+    pub stopping: Option<End>,
+    /// Its asker is no longer a member, so it is reported to nobody.
+    pub orphaned: bool,
+    /// Requests that a person has seen, which they may answer without naming them.
+    pub shown: Vec<String>,
+    /// Requests whose answer from this node is on its way to the executor.
+    pub answered: Vec<String>,
+    pub created_at: u64,
+    pub updated_at: u64,
+    pub expires_at: Option<u64>,
+    pub started_at: Option<u64>,
+    pub ended_at: Option<u64>,
+}
+
+/// The caller's own key for an ask, and a digest of what it asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub id: String,
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Incoming {
+    pub length: u64,
+    /// The final report, which holds only once the answer is here.
+    pub report: Option<Status>,
+}
+
+impl Flight {
+    pub(crate) fn new(id: FlightId, origin: Site, executor: Site, job: Job, now: u64) -> Self {
+        Self {
+            id,
+            origin,
+            executor,
+            job,
+            status: Status::default(),
+            stage: Some(Stage::Away),
+            version: 0,
+            request: None,
+            entry: None,
+            delivered: false,
+            incoming: None,
+            stopping: None,
+            orphaned: false,
+            shown: Vec::new(),
+            answered: Vec::new(),
+            created_at: now,
+            updated_at: now,
+            expires_at: None,
+            started_at: None,
+            ended_at: None,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.stage.is_some()
+    }
+
+    /// The other node that takes part in it, or this one.
+    pub fn peer(&self) -> &Site {
+        if self.origin.is_here() { &self.executor } else { &self.origin }
+    }
+
+    /// The first ask of its chain.
+    pub fn root(&self) -> &FlightId {
+        self.job.ancestry.first().unwrap_or(&self.id)
+    }
+}
+
+/// A conversation with one harness in one folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: SessionId,
+    pub executor: Site,
+    pub assignment: Assignment,
+    /// What `target:` calls it.
+    pub name: Option<String>,
+    /// The harness's own id for it.
+    pub native: Option<String>,
+    /// Where it runs. Only the executor knows.
+    pub folder: Option<PathBuf>,
+    /// Started by `scout up` and not yet used, so there is nothing to resume.
+    pub blank: bool,
+}
+
+impl Session {
+    pub fn new(id: SessionId, executor: Site, assignment: Assignment) -> Self {
+        Self { id, executor, assignment, name: None, native: None, folder: None, blank: false }
+    }
+}

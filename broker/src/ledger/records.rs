@@ -1,0 +1,208 @@
+//! Flights, sessions and directories as rows.
+
+use rusqlite::{Row, params, types::Type};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Effect, Records, Result, Tx};
+use crate::{
+    Directory, FlightId, Handle, Refusal, SessionId, Site,
+    flight::{Flight, Session, Stage},
+};
+
+/// Which flights to list.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Listing {
+    #[default]
+    All,
+    /// Those that wait for an approval or an answer.
+    Blocked,
+    Failed,
+}
+
+impl Records<'_> {
+    pub fn flight(&self, id: &FlightId) -> Result<Option<Flight>> {
+        self.row("SELECT record FROM flights WHERE id = ?", [id], record)
+    }
+
+    /// For a flight whose id came from this store.
+    pub fn known_flight(&self, id: &FlightId) -> Result<Flight> {
+        self.flight(id)?.ok_or_else(|| rusqlite::Error::QueryReturnedNoRows.into())
+    }
+
+    /// This node's own flights win a clash, so the refs that it issued always work here.
+    pub fn find(&self, handle: &Handle) -> Result<Option<Flight>> {
+        let sql = "SELECT record FROM flights WHERE ref = ? LIMIT 64";
+        let mut found: Vec<Flight> = self.rows(sql, [handle.short_ref()], record)?;
+        found.retain(|flight| handle.matches(&flight.id));
+        if found.iter().any(|flight| flight.origin.is_here()) {
+            found.retain(|flight| flight.origin.is_here());
+        }
+        match found.len() {
+            0 | 1 => Ok(found.pop()),
+            _ => Err(handle.ambiguous(found.into_iter().map(|flight| flight.id))),
+        }
+    }
+
+    /// Newest first.
+    pub fn list(&self, listing: Listing, limit: usize) -> Result<Vec<Flight>> {
+        let filter = match listing {
+            Listing::All => "",
+            Listing::Blocked => "WHERE state = 'waiting'",
+            Listing::Failed => "WHERE state = 'failed'",
+        };
+        self.rows(
+            &format!("SELECT record FROM flights {filter} ORDER BY n DESC LIMIT ?"),
+            [limit],
+            record,
+        )
+    }
+
+    /// The flight that `request_id` made earlier, if it asked for the same.
+    pub fn repeat(&self, request: &crate::flight::Request) -> Result<Option<Flight>> {
+        let sql = "SELECT record FROM flights WHERE request = ?";
+        match self.row::<Flight>(sql, [&request.id], record)? {
+            Some(flight) if flight.request.as_ref() != Some(request) => {
+                let (id, short) = (&request.id, flight.id.short_ref());
+                let message = format!("request id {id:?} belongs to a different ask, ref:{short}");
+                Err(Refusal::new("request_conflict", message)
+                    .next(format!("use a new --request-id, or see `scout status ref:{short}`")))
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// The oldest open flight of a session, which is the one that runs.
+    pub fn first_open(&self, session: &SessionId) -> Result<Option<Flight>> {
+        let sql = "SELECT record FROM flights WHERE session = ? AND stage IS NOT NULL
+                   ORDER BY n LIMIT 1";
+        self.row(sql, [session], record)
+    }
+
+    pub fn open_in(&self, session: &SessionId) -> Result<Vec<FlightId>> {
+        let sql = "SELECT id FROM flights WHERE session = ? AND stage IS NOT NULL ORDER BY n";
+        self.rows(sql, [session], |row| row.get(0))
+    }
+
+    pub(crate) fn at_stage(&self, stage: Stage) -> Result<Vec<FlightId>> {
+        self.rows("SELECT id FROM flights WHERE stage = ?", [stage as u8], |row| row.get(0))
+    }
+
+    /// Open flights with their row numbers, newest first.
+    pub(super) fn open_flights(&self, peer: Option<&Site>) -> Result<Vec<(u64, FlightId)>> {
+        let sql = "SELECT n, id FROM flights INDEXED BY flights_by_stage
+                   WHERE stage IS NOT NULL AND (?1 IS NULL OR peer = ?1) ORDER BY n DESC";
+        self.rows(sql, [peer], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// Every flight here that descends from `root`.
+    pub(super) fn chain(&self, root: &FlightId) -> Result<Vec<Flight>> {
+        self.rows("SELECT record FROM flights WHERE root = ? ORDER BY n", [root], record)
+    }
+
+    pub fn session(&self, id: &SessionId) -> Result<Option<Session>> {
+        self.row("SELECT record FROM sessions WHERE id = ?", [id], record)
+    }
+
+    pub fn session_named(&self, name: &str) -> Result<Option<Session>> {
+        self.row("SELECT record FROM sessions WHERE name = ?", [name], record)
+    }
+
+    pub fn session_of_harness(&self, native: &str) -> Result<Option<Session>> {
+        self.row("SELECT record FROM sessions WHERE native = ? LIMIT 1", [native], record)
+    }
+
+    pub(crate) fn directories(&self) -> Result<Vec<(Site, Directory)>> {
+        let sql = "SELECT directory, site FROM peers WHERE directory IS NOT NULL";
+        self.rows(sql, [], |row| Ok((row.get(1)?, record(row)?)))
+    }
+
+    pub(crate) fn runs(&self) -> Result<u64> {
+        self.value("SELECT runs FROM store", [])
+    }
+}
+
+impl Tx<'_> {
+    /// Adds an open flight, and its session if that is new here.
+    pub(super) fn insert(&mut self, flight: &Flight) -> Result<()> {
+        let job = &flight.job;
+        self.run(
+            "INSERT INTO flights (id, ref, peer, session, root, depth, request, state, record)
+             VALUES (?, ?, ?, ?, ?, ?, ?, '', '')",
+            params![
+                flight.id,
+                flight.id.short_ref(),
+                flight.peer(),
+                job.session,
+                job.ancestry.first(),
+                job.ancestry.len(),
+                flight.request.as_ref().map(|request| &request.id),
+            ],
+        )?;
+        self.run("UPDATE store SET open_flights = open_flights + 1", [])?;
+        let session = match self.session(&job.session)? {
+            Some(session) => Session { assignment: job.assignment.clone(), ..session },
+            None => {
+                Session::new(job.session.clone(), flight.executor.clone(), job.assignment.clone())
+            }
+        };
+        self.save_session(&session)
+    }
+
+    pub(super) fn write(&mut self, flight: &mut Flight) -> Result<()> {
+        flight.version += 1;
+        flight.updated_at = self.now;
+        self.effects.push(Effect::Changed(flight.id.clone()));
+        self.write_quietly(flight)
+    }
+
+    /// For a change that no waiting client cares about.
+    pub(super) fn write_quietly(&mut self, flight: &Flight) -> Result<()> {
+        self.run(
+            "UPDATE flights SET state = ?, stage = ?, expires_at = ?, record = ? WHERE id = ?",
+            params![
+                flight.status.state.name(),
+                flight.stage.map(|stage| stage as u8),
+                flight.expires_at,
+                json(flight)?,
+                flight.id,
+            ],
+        )?;
+        Ok(())
+    }
+
+    pub(crate) fn save_session(&mut self, session: &Session) -> Result<()> {
+        self.run(
+            "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (id) DO UPDATE SET name = ?2, native = ?3, record = ?4",
+            params![session.id, session.name, session.native, json(session)?],
+        )?;
+        Ok(())
+    }
+
+    pub(crate) fn change_session(
+        &mut self,
+        id: &SessionId,
+        change: impl FnOnce(&mut Session),
+    ) -> Result<()> {
+        let Some(before) = self.session(id)? else { return Ok(()) };
+        let mut after = before.clone();
+        change(&mut after);
+        if after == before { Ok(()) } else { self.save_session(&after) }
+    }
+
+    pub(crate) fn save_directory(&mut self, peer: &Site, directory: &Directory) -> Result<()> {
+        self.run("UPDATE peers SET directory = ? WHERE site = ?", params![json(directory)?, peer])?;
+        Ok(())
+    }
+}
+
+pub(super) fn record<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(0)?.as_str()?)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
+}
+
+fn json(value: &impl Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+}

@@ -1,0 +1,57 @@
+//! Why a request was turned down, in a form that every interface can show.
+
+use serde::{Deserialize, Serialize};
+
+/// A cause that the user can act on. Nothing was written when one is returned.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// Stable, for programs.
+    pub code: String,
+    pub message: String,
+    /// What to do next, naming a command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<String>,
+}
+
+impl Refusal {
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), message: message.into(), next: None, candidates: Vec::new() }
+    }
+
+    pub fn next(self, next: impl Into<String>) -> Self {
+        Self { next: Some(next.into()), ..self }
+    }
+
+    pub fn candidates(self, candidates: impl IntoIterator<Item = String>) -> Self {
+        Self { candidates: candidates.into_iter().collect(), ..self }
+    }
+
+    /// The cause and the cure as one sentence, for a flight's error.
+    pub fn sentence(&self) -> String {
+        match &self.next {
+            Some(next) => format!("{}; {next}", self.message),
+            None => self.message.clone(),
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Refusal {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::new("store_failed", format!("the store failed: {error}"))
+            .next("check the free space on the disk, then run `scout node logs`")
+    }
+}
+
+/// "; did you mean X?" when one of `known` is close to `typed`, and otherwise nothing.
+pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(typed, name), name))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| format!("; did you mean {name}?"))
+        .unwrap_or_default()
+}

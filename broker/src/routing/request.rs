@@ -1,0 +1,94 @@
+//! An ask as a client states it.
+
+use std::path::PathBuf;
+
+use data_encoding::HEXLOWER;
+use ring::digest;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Refusal,
+    flight::Request,
+    turn::{MAX_TEXT_BYTES, Permissions},
+};
+
+/// Any name or id that comes with an ask.
+const MAX_FIELD_BYTES: usize = 256;
+const TITLE_CHARS: usize = 100;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct AskRequest {
+    pub body: String,
+    pub wishes: Wishes,
+    pub sender_id: Option<String>,
+    /// Asking again with the same id gives the same flight.
+    pub request_id: Option<String>,
+    pub deliver_within_ms: Option<u64>,
+    pub deadline_ms: Option<u64>,
+}
+
+/// Who should do the work, and how.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Wishes {
+    /// An address, `ref:`, `session:` or `target:`.
+    pub to: Option<String>,
+    /// An absolute path on this node.
+    pub project_path: Option<PathBuf>,
+    pub on: Option<String>,
+    pub profile: Option<String>,
+    /// `harness[/model[/effort]]`.
+    pub runtime: Option<String>,
+    pub harness: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub permissions: Option<Permissions>,
+}
+
+impl AskRequest {
+    pub(crate) fn check(&self) -> Result<(), Refusal> {
+        if self.body.trim().is_empty() {
+            return Err(Refusal::new("invalid_request", "the prompt is empty")
+                .next("run `scout ask --to AGENT \"TEXT\"`, or pass --prompt-file"));
+        }
+        if self.body.len() > MAX_TEXT_BYTES {
+            return Err(Self::too_large());
+        }
+        let fields = [
+            ("--as", &self.sender_id),
+            ("--request-id", &self.request_id),
+            ("--model", &self.wishes.model),
+            ("--runtime", &self.wishes.runtime),
+        ];
+        for (flag, value) in fields {
+            if value.as_ref().is_some_and(|v| v.trim().is_empty() || v.len() > MAX_FIELD_BYTES) {
+                let message = format!("{flag} must be 1 to {MAX_FIELD_BYTES} bytes long");
+                return Err(Refusal::new("invalid_request", message).next("see `scout ask --help`"));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn too_large() -> Refusal {
+        Refusal::new("too_large", format!("the prompt is over {} MiB", MAX_TEXT_BYTES >> 20))
+            .next("put the material in the project and name its file in `scout ask`")
+    }
+
+    pub(crate) fn key(&self) -> Option<Request> {
+        let id = self.request_id.as_ref()?.trim().to_owned();
+        let mut content = digest::Context::new(&digest::SHA256);
+        let mut wishes = serde_json::to_value(&self.wishes).ok()?;
+        // A wish that a later release adds must not change the digest of an ask without it.
+        wishes.as_object_mut()?.retain(|_, value| !value.is_null());
+        wishes.sort_all_objects();
+        content.update(wishes.to_string().as_bytes());
+        content.update(self.body.as_bytes());
+        Some(Request { id, digest: HEXLOWER.encode(content.finish().as_ref()) })
+    }
+
+    pub(crate) fn title(&self) -> String {
+        let line = self.body.trim_start().lines().next().unwrap_or_default();
+        line.chars().take(TITLE_CHARS).collect()
+    }
+}

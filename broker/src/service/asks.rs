@@ -1,0 +1,260 @@
+//! From a client's ask to a flight on disk.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::Broker;
+use crate::{
+    Directory, Handle, Refusal, SessionId, Site,
+    address::{Address, Target, normalise},
+    flight::{Assignment, Flight, Job, Session},
+    ids,
+    ledger::{Ask, Result},
+    projects::Project,
+    routing::{self, AskRequest, Place, Wishes},
+    turn::Permissions,
+    wire::Author,
+};
+
+const DEFAULT_DELIVER_WITHIN_MS: u64 = 24 * 60 * 60 * 1000;
+
+/// Who asks, and what they know of the mesh.
+pub struct Sender {
+    /// This node first, with no directory, and then the members.
+    pub places: Vec<Place>,
+    /// The session of the worker that asks, if one does.
+    pub worker: Option<SessionId>,
+    /// The session that the ask continues, where only another node knew it.
+    pub found_elsewhere: Option<Session>,
+}
+
+pub(super) struct Route {
+    pub executor: Site,
+    pub assignment: Assignment,
+    pub continues: Option<SessionId>,
+    pub folder: Option<PathBuf>,
+}
+
+impl Broker {
+    /// Routes an ask and records it. The body is taken only once routing has worked, so an ask
+    /// that routing refuses can be tried again with fresher directories.
+    pub async fn ask(&self, request: &mut AskRequest, sender: &Sender) -> Result<Flight> {
+        request.check()?;
+        let key = request.key();
+        // Before routing, which may fail now although it worked the first time.
+        if let Some(key) = &key
+            && let Some(flight) = self.store.read(|records| records.repeat(key))?
+        {
+            return Ok(flight);
+        }
+        let parent = sender.worker.as_ref().map(|session| self.flight_of(session)).transpose()?;
+        let ceiling = parent.as_ref().map(|parent| parent.job.assignment.permissions);
+        let route = self.route(&request.wishes, sender, ceiling).await?;
+        let ancestry = parent.iter().flat_map(|p| p.job.ancestry.iter().chain([&p.id]));
+        let job = Job {
+            continues: route.continues.is_some(),
+            session: route.continues.unwrap_or_else(|| SessionId::new(ids::random())),
+            sender: match &parent {
+                Some(parent) => parent.job.assignment.agent_id.clone(),
+                None => request.sender_id.as_deref().unwrap_or("operator").trim().to_owned(),
+            },
+            origin_name: sender.places[0].name.clone(),
+            assignment: route.assignment,
+            title: request.title(),
+            deadline_ms: request.deadline_ms,
+            ancestry: ancestry.cloned().collect(),
+        };
+        let ask = Ask {
+            executor: route.executor,
+            job,
+            prompt: std::mem::take(&mut request.body),
+            author: if parent.is_some() { Author::Worker } else { Author::Operator },
+            request: key,
+            folder: route.folder,
+            deliver_within_ms: request.deliver_within_ms.unwrap_or(DEFAULT_DELIVER_WITHIN_MS),
+        };
+        self.store.write(move |tx| tx.accept(ask, ids::random() as u64)).await
+    }
+
+    /// The session that `target` continues, if this store knows it.
+    pub fn find_session(&self, target: &Target) -> Result<Option<Session>> {
+        self.store.read(|records| match target {
+            Target::Ref(text) => match records.find(&Handle::read(text)?)? {
+                Some(flight) => records.session(&flight.job.session),
+                None => Ok(None),
+            },
+            Target::Session(id) => {
+                let own = SessionId::parse(id.to_ascii_lowercase().trim_start_matches("chn-"));
+                match own.map(|id| records.session(&id)).transpose()?.flatten() {
+                    Some(session) => Ok(Some(session)),
+                    None => records.session_of_harness(id),
+                }
+            }
+            Target::Named(name) => records.session_named(name),
+            Target::Agent(_) | Target::Project(_) | Target::Channel(_) => Ok(None),
+        })
+    }
+
+    /// The flight that a worker is running.
+    pub fn flight_of(&self, session: &SessionId) -> Result<Flight> {
+        self.store.read(|records| records.first_open(session))?.ok_or_else(|| {
+            Refusal::new("no_flight", "this call comes from a worker whose flight has ended")
+                .next("run `scout ask` from a shell that Scout did not start")
+        })
+    }
+
+    pub(super) async fn route(
+        &self,
+        wishes: &Wishes,
+        sender: &Sender,
+        ceiling: Option<Permissions>,
+    ) -> Result<Route> {
+        let target = target_of(wishes)?;
+        let settings = self.settings();
+        let mut places = sender.places.clone();
+        places[0].directory = Some(Arc::new(Directory::of(&settings, [])));
+        let on = wishes.on.as_ref().map(|on| routing::find_node(&sender.places, on)).transpose()?;
+        let assign = |place: &Place, address: &Address, session, agent_id, project, workspace| {
+            let runtime =
+                routing::choose(wishes, address, &settings.profiles, place, session, ceiling)?;
+            let assignment = Assignment {
+                agent_id,
+                project,
+                workspace,
+                node_name: place.name.clone(),
+                harness: runtime.harness,
+                model: runtime.model,
+                effort: runtime.effort,
+                permissions: runtime.permissions,
+            };
+            Ok(Route { executor: place.site.clone(), assignment, continues: None, folder: None })
+        };
+        match &target {
+            Target::Agent(address) => {
+                let address = with_node(address, on, &sender.places)?;
+                let catalog = self.catalog(false).await;
+                let named = catalog.projects.iter().filter(|p| p.answers_to(&address.name));
+                if let Some(here) = &mut places[0].directory {
+                    Arc::make_mut(here).agents = named.map(Project::agent).collect();
+                }
+                if routing::find_agent(&places, &address).is_err() {
+                    places[0].directory = Some(Arc::new(self.directory().await));
+                }
+                let routing::Found { place, agent, workspace } =
+                    routing::find_agent(&places, &address)?;
+                let id = agent.id(workspace.as_deref(), place.qualifier(&places));
+                assign(place, &address, None, id, agent.name.clone(), workspace)
+            }
+            Target::Project(path) => {
+                let project = self.project_at(path).await?;
+                if let Some(other) = on.filter(|place| !place.site.is_here()) {
+                    return Err(code_stays_here(&project, other));
+                }
+                let id = project.agent().id(None, &places[0].name);
+                let route: Result<Route> =
+                    assign(&places[0], &Address::default(), None, id, project.name, None);
+                Ok(Route { folder: Some(project.root), ..route? })
+            }
+            Target::Channel(name) => Err(Refusal::new(
+                "invalid_target",
+                format!("{name} is a channel, and an ask needs one agent"),
+            )
+            .next("`scout who` lists the agents")),
+            Target::Ref(_) | Target::Session(_) | Target::Named(_) => {
+                let session = self.find_session(&target)?.or(sender.found_elsewhere.clone());
+                let Session { id, executor, assignment: was, .. } =
+                    session.ok_or_else(|| unknown_session(&target))?;
+                let place = holder(&places, &executor, &was, on)?;
+                let (agent, project) = (was.agent_id.clone(), was.project.clone());
+                let route: Result<Route> = assign(
+                    place,
+                    &Address::default(),
+                    Some(&was),
+                    agent,
+                    project,
+                    was.workspace.clone(),
+                );
+                Ok(Route { continues: Some(id), ..route? })
+            }
+        }
+    }
+
+    /// The project around `path`, under the name that the catalog gives it.
+    async fn project_at(&self, path: &Path) -> Result<Project> {
+        let unusable = |why: &dyn std::fmt::Display| {
+            Refusal::new("invalid_target", format!("cannot use {}: {why}", path.display()))
+                .next("give `scout ask --project` a project's folder")
+        };
+        let dir = path.canonicalize().map_err(|error| unusable(&error))?;
+        if !path.is_absolute() || !dir.is_dir() {
+            return Err(unusable(&"it is not the full path of a folder"));
+        }
+        let root = Project::root_around(&dir).unwrap_or(&dir);
+        let catalog = self.catalog(false).await;
+        let listed = catalog.projects.iter().find(|project| project.root == root).cloned();
+        listed.map_or_else(|| Project::at(root), Ok).map_err(|why| unusable(&why))
+    }
+}
+
+fn target_of(wishes: &Wishes) -> Result<Target> {
+    match (&wishes.to, &wishes.project_path) {
+        (Some(to), None) => to.parse(),
+        (None, Some(path)) => Ok(Target::Project(path.clone())),
+        (Some(_), Some(_)) => Err(Refusal::new("invalid_request", "an ask takes one target")
+            .next("run `scout ask` with --to, --ref or --project, not two of them")),
+        (None, None) => Err(Refusal::new("missing_target", "the ask names nobody")
+            .next("add --to AGENT (`scout who` lists them), or --project . for this folder")),
+    }
+}
+
+/// `--on NODE` is the same as `.node:NODE`.
+fn with_node(address: &Address, on: Option<&Place>, places: &[Place]) -> Result<Address> {
+    let Some(on) = on else { return Ok(address.clone()) };
+    match &address.node {
+        Some(node) if routing::find_node(places, node)?.key != on.key => {
+            let message = format!("the address names the node {node}, but --on names {}", on.name);
+            Err(Refusal::new("invalid_target", message).next("run `scout ask` with one of them"))
+        }
+        _ => Ok(Address { node: Some(normalise(on.qualifier(places))), ..address.clone() }),
+    }
+}
+
+fn holder<'a>(
+    places: &'a [Place],
+    executor: &Site,
+    was: &Assignment,
+    on: Option<&Place>,
+) -> Result<&'a Place> {
+    let Some(place) = places.iter().find(|place| place.site == *executor) else {
+        let message = format!("session lost: {} is no longer a member", was.node_name);
+        return Err(
+            Refusal::new("session_lost", message).next("start afresh with `scout ask --to`")
+        );
+    };
+    match on {
+        Some(on) if on.site != place.site => {
+            let message = format!("that session is on {}, not on {}", place.name, on.name);
+            Err(Refusal::new("invalid_target", message).next("run `scout ask` without --on"))
+        }
+        _ => Ok(place),
+    }
+}
+
+fn code_stays_here(project: &Project, other: &Place) -> Refusal {
+    let (name, node) = (&project.name, &other.name);
+    Refusal::new("project_is_local", format!("a folder here cannot be sent to {node}")).next(format!(
+        "ask the checkout that {node} has: `scout ask --to {name}.node:{node}` (see `scout who`)"
+    ))
+}
+
+fn unknown_session(target: &Target) -> Refusal {
+    let what = match target {
+        Target::Ref(text) => format!("the flight {text}"),
+        Target::Named(name) => format!("a session named {name}"),
+        _ => "that session".to_owned(),
+    };
+    Refusal::new("session_lost", format!("session lost: no node that answers knows {what}"))
+        .next("`scout status --all` lists the flights, and `scout ps` the sessions")
+}

@@ -1,0 +1,226 @@
+//! The ledger on disk: one thread that commits whatever is queued, and a connection that reads.
+
+mod witness;
+
+use std::{
+    fs::OpenOptions,
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OpenFlags};
+use tokio::sync::oneshot;
+use witness::Witness;
+
+use crate::{
+    Limits, Refusal, ids,
+    ledger::{Effect, Ledger, Records, Result, Tx, schema},
+};
+
+/// Bounds how long the first job of a commit waits for the last.
+const MAX_JOBS_PER_COMMIT: usize = 512;
+/// How long a write that nobody waits for may wait to share another's sync.
+const UNHURRIED_DELAY: Duration = Duration::from_millis(100);
+
+pub struct Store {
+    jobs: mpsc::Sender<Message>,
+    /// `None` once closed.
+    reader: Mutex<Option<Connection>>,
+}
+
+enum Message {
+    Write { job: Job, hurried: bool },
+    Close(oneshot::Sender<()>),
+}
+
+/// Called once to do its work, and then once to hear whether that is on disk.
+type Job = Box<dyn Pending>;
+
+trait Pending: Send {
+    fn run(&mut self, tx: &mut Tx) -> Result<()>;
+    fn reply(self: Box<Self>, commit: Result<()>);
+}
+
+struct Write<F, T> {
+    work: Option<F>,
+    result: Option<Result<T>>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Pending for Write<F, T> {
+    fn run(&mut self, tx: &mut Tx) -> Result<()> {
+        self.result = self.work.take().map(|work| tx.attempt(work)).transpose()?;
+        Ok(())
+    }
+
+    fn reply(self: Box<Self>, commit: Result<()>) {
+        let _ = self.reply.send(commit.and(self.result.unwrap_or_else(|| Err(closed()))));
+    }
+}
+
+impl Store {
+    /// Opens the store in `dir`. `committed` gets the effects of each commit, on the writer's thread.
+    pub(crate) fn open(
+        dir: &Path,
+        limits: Limits,
+        committed: impl Fn(Vec<Effect>) + Send + 'static,
+    ) -> Result<Self> {
+        let path = dir.join("store.db");
+        let unusable = |error: &dyn std::fmt::Display| {
+            Refusal::new("store_failed", format!("cannot open {}: {error}", path.display())).next(
+                "check its permissions and the disk; if it is damaged, move it away and run \
+                 `scout node start`, which keeps your pairings",
+            )
+        };
+        // SQLite gives its side files the mode of this one.
+        let mut private = OpenOptions::new();
+        private.create(true).append(true).mode(0o600).open(&path).map_err(|e| unusable(&e))?;
+        let mut ledger = open_ledger(&path, limits).map_err(|refusal| match &*refusal.code {
+            "store_failed" => unusable(&refusal),
+            _ => refusal,
+        })?;
+        let reader = connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let runs = Records::new(&reader).runs()?;
+        let mut witness = Witness::open(&dir.join("store.witness")).map_err(|e| unusable(&e))?;
+        if witness.denies(runs) {
+            tracing::warn!("the store was lost, restored or copied; its open flights are ended");
+            ledger.transact(ids::now(), |tx| tx.take_new_epoch(0))?;
+        }
+        witness.record(runs);
+        let (jobs, queue) = mpsc::channel();
+        thread::Builder::new()
+            .name("store".into())
+            .spawn(move || write_until_closed(ledger, witness, &queue, committed))
+            .map_err(|error| unusable(&error))?;
+        Ok(Self { jobs, reader: Mutex::new(Some(reader)) })
+    }
+
+    /// Queues `work` now, and resolves once it is on disk. Dropping the future undoes nothing.
+    pub fn write<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    {
+        let result = self.queue(work, true);
+        async { result.await.unwrap_or_else(|_| Err(closed())) }
+    }
+
+    /// For work that is safe to lose: it rides along with the next commit.
+    pub fn write_unhurried(&self, work: impl FnOnce(&mut Tx) -> Result<()> + Send + 'static) {
+        self.queue(work, false);
+    }
+
+    /// Reads what is committed. Every query is an index seek with a limit, and the writer never
+    /// blocks it, so it runs on the caller's thread.
+    pub fn read<T>(&self, query: impl FnOnce(Records) -> Result<T>) -> Result<T> {
+        query(Records::new(self.reader.lock().as_ref().ok_or_else(closed)?))
+    }
+
+    /// Commits what is queued and stops the writer.
+    pub async fn close(&self) {
+        // The last connection to close folds the log into the store, and only a writer can.
+        self.reader.lock().take();
+        let (done, closed) = oneshot::channel();
+        let _ = self.jobs.send(Message::Close(done));
+        let _ = closed.await;
+    }
+
+    fn queue<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+        hurried: bool,
+    ) -> oneshot::Receiver<Result<T>> {
+        let (reply, result) = oneshot::channel();
+        let job = Box::new(Write { work: Some(work), result: None, reply });
+        let _ = self.jobs.send(Message::Write { job, hurried });
+        result
+    }
+}
+
+fn open_ledger(path: &Path, limits: Limits) -> Result<Ledger> {
+    let mut sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    schema::version(&sql)?;
+    // On macOS only `fullfsync` reaches the platter.
+    sql.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+         PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;",
+    )?;
+    schema::migrate(&mut sql, ids::now())?;
+    Ledger::new(sql, limits)
+}
+
+fn connect(path: &Path, mode: OpenFlags) -> Result<Connection> {
+    let sql = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    sql.set_prepared_statement_cache_capacity(96);
+    Ok(sql)
+}
+
+fn write_until_closed(
+    mut ledger: Ledger,
+    mut witness: Witness,
+    queue: &mpsc::Receiver<Message>,
+    committed: impl Fn(Vec<Effect>),
+) {
+    while let Ok(first) = queue.recv() {
+        let (mut jobs, close) = gather(first, queue);
+        let result =
+            ledger.transact(ids::now(), |tx| jobs.iter_mut().try_for_each(|job| job.run(tx)));
+        let commit = match result {
+            Ok(((), effects)) => {
+                if let Some(run) = effects.iter().filter_map(Effect::run).max() {
+                    witness.record(run);
+                }
+                committed(effects);
+                Ok(())
+            }
+            Err(refusal) => {
+                tracing::error!("{refusal}");
+                Err(refusal)
+            }
+        };
+        for job in jobs {
+            job.reply(commit.clone());
+        }
+        if let Some(done) = close {
+            witness.renew();
+            drop(ledger);
+            let _ = done.send(());
+            return;
+        }
+    }
+}
+
+/// Takes the jobs of one commit: all that are queued, once one of them is in a hurry.
+fn gather(
+    first: Message,
+    queue: &mpsc::Receiver<Message>,
+) -> (Vec<Job>, Option<oneshot::Sender<()>>) {
+    let mut deadline = Instant::now() + UNHURRIED_DELAY;
+    let (mut jobs, mut next) = (Vec::new(), Some(first));
+    while let Some(message) = next.take() {
+        match message {
+            Message::Close(done) => return (jobs, Some(done)),
+            Message::Write { job, hurried } => {
+                jobs.push(job);
+                if hurried {
+                    deadline = Instant::now();
+                }
+            }
+        }
+        if jobs.len() < MAX_JOBS_PER_COMMIT {
+            next = match deadline.checked_duration_since(Instant::now()) {
+                Some(left) => queue.recv_timeout(left).ok(),
+                None => queue.try_recv().ok(),
+            };
+        }
+    }
+    (jobs, None)
+}
+
+fn closed() -> Refusal {
+    Refusal::new("node_stopping", "the node is stopping").next("run `scout node start`")
+}

@@ -1,0 +1,50 @@
+//! Asks the person at the terminal about an agent's request.
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::getpgrp,
+    termios::{QueueSelector, tcflush, tcgetpgrp},
+};
+use scout_broker::turn::{Approval, ApprovalKind, Decision};
+
+use crate::output;
+
+/// A blocked read could not be taken back when the request is settled elsewhere, so we look.
+const KEY_CHECK: Duration = Duration::from_millis(30);
+
+/// Whether somebody can answer: a job in the background would be stopped for reading.
+pub(super) fn is_attended() -> bool {
+    io::stderr().is_terminal() && tcgetpgrp(io::stdin()).is_ok_and(|group| group == getpgrp())
+}
+
+/// `None` when the input has ended, which leaves the request open.
+pub(super) async fn decide(request: Approval) -> Option<Decision> {
+    // What was typed before the request was shown is no answer to it.
+    let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+    let question = request.kind == ApprovalKind::Question;
+    loop {
+        output::prompt(if question { "Your answer: " } else { "Allow? [y/n] " });
+        let line = read_line().await?;
+        match line.trim().to_lowercase().as_str() {
+            "" => {}
+            _ if question => return Some(Decision::Answer(line.trim().to_owned())),
+            "y" | "yes" => return Some(Decision::Allow),
+            "n" | "no" => return Some(Decision::Deny),
+            _ => {}
+        }
+    }
+}
+
+async fn read_line() -> Option<String> {
+    let stdin = io::stdin();
+    while poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default())).ok()? == 0 {
+        tokio::time::sleep(KEY_CHECK).await;
+    }
+    let mut line = String::new();
+    (stdin.read_line(&mut line).ok()? > 0).then_some(line)
+}

@@ -1,0 +1,181 @@
+//! `scout wait`, and the waiting that `scout ask` does.
+
+use std::{process::ExitCode, time::Duration};
+
+use clap::Args;
+use scout_broker::turn::Decision;
+use scout_node::{
+    Client, Refusal,
+    api::{DecideRequest, FlightRequest, FlightView},
+    config::Span,
+};
+use serde_json::json;
+use tokio::time::{Instant, timeout};
+
+use super::{render, tail::Stream, terminal};
+use crate::{Context, Done, output};
+
+/// How long the last of the live output may trail the result.
+const STREAM_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Args)]
+#[command(after_help = "Exit codes: 0 completed, 1 failed or cancelled, 124 still running.")]
+pub(crate) struct Wait {
+    /// A ref, or a flight, invocation or message id
+    handle: String,
+    /// How long to wait; the ask goes on after it
+    #[arg(long, value_name = "TIME", default_value = "600")]
+    timeout: Span,
+    /// Stream the text and tool calls while waiting
+    #[arg(long)]
+    follow: bool,
+}
+
+impl Wait {
+    pub(crate) async fn run(self, context: &Context) -> Done {
+        let mut client = context.client().await?;
+        let request =
+            FlightRequest { handle: self.handle.clone(), showing: true, ..Default::default() };
+        let flight = client.call_through_restarts(&request).await?;
+        let mut watch = Watch::new(context, client, self.follow);
+        let flight = watch.until_end(flight, self.timeout.0).await?;
+        if !context.json {
+            output::text(&render::report(&flight, watch.unseen_answer(&flight)));
+            return Ok(render::exit_code(&flight));
+        }
+        watch.print_json(&json!({
+            "input": self.handle,
+            "found": true,
+            "timedOut": !flight.state.is_final(),
+            "resolution": {
+                "found": true,
+                "input": self.handle,
+                "kind": "flight",
+                "invocationId": flight.invocation_id,
+                "flightId": flight.id,
+                "messageId": flight.id.message(),
+                "bindingRef": flight.binding_ref,
+            },
+            "invocationId": flight.invocation_id,
+            "flight": flight,
+            "output": flight.output,
+            "summary": flight.summary,
+            "error": flight.error,
+            "nextAction": render::next_action(&flight),
+        }));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Follows one flight: its requests, its live output if asked, and its end.
+pub(super) struct Watch<'a> {
+    context: &'a Context,
+    client: Client,
+    stream: Option<Stream>,
+}
+
+impl<'a> Watch<'a> {
+    pub(super) fn new(context: &'a Context, client: Client, follow: bool) -> Self {
+        Self { context, client, stream: follow.then(Stream::default) }
+    }
+
+    /// The flight with its answer once it has ended, or as it stands after `limit`.
+    pub(super) async fn until_end(
+        &mut self,
+        flight: FlightView,
+        limit: Duration,
+    ) -> Result<FlightView, Refusal> {
+        let handle = flight.id.to_string();
+        let ending = track(self.context, &mut self.client, flight, Instant::now() + limit);
+        let Some(stream) = &mut self.stream else { return ending.await };
+        let streaming = stream.print(self.context, &handle);
+        tokio::pin!(ending, streaming);
+        let flight = tokio::select! {
+            flight = &mut ending => flight?,
+            _ = &mut streaming => return ending.await,
+        };
+        if flight.state.is_final() {
+            let _ = timeout(STREAM_GRACE, streaming).await;
+        }
+        Ok(flight)
+    }
+
+    /// The answer, unless the stream has just shown it.
+    pub(super) fn unseen_answer<'b>(&self, flight: &'b FlightView) -> &'b str {
+        let answer = flight.output.as_deref().unwrap_or_default();
+        match &self.stream {
+            Some(stream) if stream.finish_showing(answer) => "",
+            _ => answer,
+        }
+    }
+
+    /// After a stream of objects, the result is one more line.
+    pub(super) fn print_json(&self, document: &impl serde::Serialize) {
+        if self.stream.is_some() { output::json_line(document) } else { output::json(document) }
+    }
+}
+
+async fn track(
+    context: &Context,
+    client: &mut Client,
+    mut flight: FlightView,
+    deadline: Instant,
+) -> Result<FlightView, Refusal> {
+    let interactive = !context.json && terminal::is_attended();
+    let mut announced = Vec::new();
+    let mut question = None;
+    loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        if flight.output.is_some() || left.is_zero() && !flight.state.is_final() {
+            return Ok(flight);
+        }
+        // At a terminal, requests come one at a time, so that each answer has one meaning.
+        for open in flight.approvals.iter().take(if interactive { 1 } else { usize::MAX }) {
+            if !announced.contains(&open.id) {
+                announced.push(open.id.clone());
+                output::note(&render::request(&flight, open));
+                match interactive {
+                    true => {
+                        question = Some((open.id.clone(), Box::pin(terminal::decide(open.clone()))))
+                    }
+                    false => render::next_action(&flight)
+                        .iter()
+                        .for_each(|next| output::note(&format!("Next: {next}"))),
+                }
+            }
+        }
+        let request = FlightRequest {
+            handle: flight.id.to_string(),
+            wait_ms: left.as_millis() as u64 + 1,
+            after_version: Some(flight.version),
+            with_output: true,
+            showing: true,
+        };
+        let changed = client.call_through_restarts(&request);
+        tokio::pin!(changed);
+        if let Some((id, asking)) = &mut question {
+            tokio::select! {
+                now = &mut changed => {
+                    flight = now?;
+                    if flight.approvals.iter().all(|open| open.id != *id) {
+                        output::note("\nThat request was settled elsewhere, or it expired.");
+                        question = None;
+                    }
+                    continue;
+                }
+                decision = asking => send(context, &flight, id, decision).await,
+            }
+            question = None;
+        }
+        flight = changed.await?;
+    }
+}
+
+async fn send(context: &Context, flight: &FlightView, id: &str, decision: Option<Decision>) {
+    let Some(decision) = decision else { return };
+    let request =
+        DecideRequest { handle: flight.id.to_string(), request: Some(id.into()), decision };
+    if let Err(refusal) = async { context.client().await?.call(&request).await }.await {
+        output::refusal(&refusal);
+    }
+}

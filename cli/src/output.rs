@@ -1,0 +1,122 @@
+//! Everything that reaches the terminal goes through here, so that text stays text.
+
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+    process::{self, ExitCode},
+};
+
+use comfy_table::Table;
+use scout_node::Refusal;
+use serde::Serialize;
+
+/// A result, on stdout, ending in a newline.
+pub(crate) fn text(text: &str) {
+    fragment(text);
+    if !text.is_empty() && !text.ends_with('\n') {
+        write("\n");
+    }
+}
+
+/// Part of a stream, on stdout.
+pub(crate) fn fragment(text: &str) {
+    write(&harmless(text));
+}
+
+/// Progress or a warning, on stderr.
+pub(crate) fn note(text: &str) {
+    prompt(&format!("{text}\n"));
+}
+
+/// On stderr, with the cursor left after it.
+pub(crate) fn prompt(text: &str) {
+    let _ = io::stderr().write_all(harmless(text).as_bytes());
+}
+
+pub(crate) fn json(value: &impl Serialize) {
+    write_json(serde_json::to_string_pretty(value));
+}
+
+/// One object of a stream.
+pub(crate) fn json_line(value: &impl Serialize) {
+    write_json(serde_json::to_string(value));
+}
+
+/// Prints an error and gives the exit code for it.
+pub(crate) fn refusal(refusal: &Refusal) -> ExitCode {
+    note(&format!("error: {}", refusal.message));
+    for candidate in &refusal.candidates {
+        note(&format!("  {candidate}"));
+    }
+    if let Some(next) = &refusal.next {
+        note(&format!("next: {next}"));
+    }
+    ExitCode::from(if refusal.code == "usage" { 2 } else { 1 })
+}
+
+/// Aligned columns with no borders. Each cell is kept to one line.
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+/// For another's text inside a line of ours, where a line break could forge the next line.
+pub(crate) fn one_line(text: &str) -> String {
+    harmless(text).replace(['\n', '\r', '\t'], " ")
+}
+
+/// "1 project" or "2 projects".
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Spells out whatever a terminal would obey, or that would make text read in another order.
+fn harmless(text: &str) -> Cow<'_, str> {
+    escape(text, |c| c.escape_default().collect())
+}
+
+fn escape(text: &str, spell: impl Fn(char) -> String) -> Cow<'_, str> {
+    let obeyed = |c: char| {
+        c.is_control() && !matches!(c, '\n' | '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let (mut safe, mut copied) = (String::new(), 0);
+    for (at, found) in text.match_indices(obeyed) {
+        if !text[at..].starts_with("\r\n") {
+            safe.push_str(&text[copied..at]);
+            safe.extend(found.chars().map(&spell));
+            copied = at + found.len();
+        }
+    }
+    if copied == 0 { text.into() } else { (safe + &text[copied..]).into() }
+}
+
+fn write_json(json: serde_json::Result<String>) {
+    match json {
+        Ok(json) => write(&escape(&(json + "\n"), |c| format!("\\u{:04x}", u32::from(c)))),
+        Err(error) => quit(&error),
+    }
+}
+
+fn write(text: &str) {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Ok(()) => {}
+        // The reader has what it wanted. The code is the one that SIGPIPE would give.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => process::exit(141),
+        Err(error) => quit(&error),
+    }
+}
+
+fn quit(error: &dyn std::error::Error) -> ! {
+    note(&format!("error: cannot write the output: {error}"));
+    process::exit(1)
+}

@@ -1,0 +1,155 @@
+//! Who can be asked, and the directories that say so.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures_util::future::join_all;
+use scout_broker::{Directory, Site, routing::find_node};
+use scout_pairing::access::Action;
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Call, Caller, NodeRef};
+use crate::{
+    Refusal, federation,
+    node::{Node, peer_of},
+};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct WhoRequest {
+    /// Only this node's agents.
+    pub on: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Who {
+    pub agents: Vec<AgentView>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentView {
+    pub agent_id: String,
+    pub definition_id: String,
+    /// The shortest address that reaches it from this node.
+    pub address: String,
+    /// `registered`, or `unreachable` while its node is offline.
+    pub state: String,
+    pub reachable: bool,
+    pub last_seen: Option<u64>,
+    pub registration_kind: String,
+    pub node: NodeRef,
+    pub local: bool,
+    pub workspace: Option<String>,
+    pub default_harness: String,
+    /// Those installed on its node.
+    pub harnesses: Vec<String>,
+}
+
+impl Call for WhoRequest {
+    const PATH: &str = "/v1/agents";
+    const ACTION: Action = Action::Read;
+    type Reply = Who;
+}
+
+impl Answer for WhoRequest {
+    async fn answer(self, node: &Arc<Node>, _: &Caller) -> Result<Who, Refusal> {
+        node.reload_config()?;
+        let (own, ()) = tokio::join!(node.broker.directory(), refresh_directories(node));
+        let mut places = node.places();
+        places[0].directory = Some(Arc::new(own));
+        let only = self.on.map(|on| find_node(&places, &on).map(|p| p.key.clone())).transpose()?;
+        let mut warnings = node.broker.catalog(false).await.warnings.clone();
+        // How many agents answer to each name: everywhere, and here.
+        let mut claims = HashMap::<&str, (usize, usize)>::new();
+        for place in &places {
+            for name in place.agents().iter().flat_map(|a| a.contested.iter().chain([&a.name])) {
+                let (all, here) = claims.entry(name).or_default();
+                *all += 1;
+                *here += usize::from(place.site.is_here());
+            }
+        }
+        let mut agents = Vec::new();
+        for place in places.iter().filter(|p| only.as_ref().is_none_or(|key| *key == p.key)) {
+            let directory = match place.directory() {
+                Ok(directory) => directory,
+                Err(unknown) => {
+                    warnings.push(unknown.sentence());
+                    continue;
+                }
+            };
+            let presence = peer_of(&place.site).map(|peer| node.membership.presence(peer));
+            let (local, qualifier) = (presence.is_none(), place.qualifier(&places));
+            let reachable = presence.as_ref().is_none_or(|presence| presence.online);
+            let installed = directory.harnesses.iter().filter(|(_, offer)| offer.missing.is_none());
+            let harnesses: Vec<_> = installed.map(|(name, _)| name.clone()).collect();
+            agents.extend(directory.agents.iter().map(|agent| AgentView {
+                agent_id: agent.id(None, qualifier),
+                definition_id: agent.name.clone(),
+                address: match claims[&*agent.name] {
+                    (1, _) => agent.name.clone(),
+                    (_, 1) if local => agent.name.clone(),
+                    _ => format!("{}.node:{qualifier}", agent.name),
+                },
+                state: if reachable { "registered" } else { "unreachable" }.into(),
+                reachable,
+                last_seen: presence.as_ref().and_then(|presence| presence.last_seen),
+                registration_kind: "discovered".into(),
+                node: NodeRef { id: place.key.clone(), name: place.name.clone() },
+                local,
+                workspace: agent.branch.clone(),
+                default_harness: directory.default_harness.clone(),
+                harnesses: harnesses.clone(),
+            }));
+        }
+        Ok(Who { agents, warnings })
+    }
+}
+
+/// Asks the members that are online what they offer now.
+pub(super) async fn refresh_directories(node: &Node) {
+    let replies = federation::call_all(node, &DirectoryRequest {}).await;
+    let fresh = replies.into_iter().filter_map(|(peer, reply)| Some((peer, reply.ok()?)));
+    join_all(fresh.map(|(peer, directory)| node.broker.remember(Site::peer(peer), directory)))
+        .await;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DirectoryRequest {}
+
+impl Call for DirectoryRequest {
+    const PATH: &str = "/v1/directory";
+    const ACTION: Action = Action::Read;
+    type Reply = Directory;
+}
+
+impl Answer for DirectoryRequest {
+    async fn answer(self, node: &Arc<Node>, _: &Caller) -> Result<Directory, Refusal> {
+        // A broken config is the owner's to hear of; peers get the last sound one.
+        let _ = node.reload_config();
+        Ok(node.broker.directory().await)
+    }
+}
+
+/// A member says that its directory has changed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PublishDirectory {
+    pub directory: Directory,
+}
+
+impl Call for PublishDirectory {
+    const PATH: &str = "/v1/directory/publish";
+    const ACTION: Action = Action::Deliver;
+    type Reply = ();
+}
+
+impl Answer for PublishDirectory {
+    async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<(), Refusal> {
+        let Caller::Member(peer) = caller else {
+            return Err(Refusal::new(
+                "invalid_request",
+                "only another node has a directory to publish",
+            ));
+        };
+        node.broker.remember(Site::peer(peer), self.directory).await
+    }
+}

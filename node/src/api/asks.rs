@@ -1,0 +1,157 @@
+//! Making an ask.
+
+use std::sync::Arc;
+
+pub use scout_broker::routing::{AskRequest, Wishes};
+use scout_broker::{
+    Sender, Site,
+    flight::{Flight, Session},
+};
+use scout_pairing::access::Action;
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Call, Caller, ExecutionResolution, FlightView, agents::refresh_directories};
+use crate::{Refusal, federation, node::Node};
+
+/// Proof that the ask is on disk.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Accepted {
+    pub sender_id: String,
+    pub conversation_id: String,
+    pub message_id: String,
+    /// With `ref:` in front.
+    pub binding_ref: String,
+    pub request_id: Option<String>,
+    pub receipt: Receipt,
+    pub flight: FlightView,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Receipt {
+    pub ok: bool,
+    /// `queued` until the flight ends, and then `completed` or `failed`.
+    pub state: String,
+    pub ids: ReceiptIds,
+    pub execution_resolution: ExecutionResolution,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReceiptIds {
+    pub target_agent_id: String,
+    pub invocation_id: String,
+    pub flight_id: String,
+    pub conversation_id: String,
+    pub message_id: String,
+    /// Without `ref:`.
+    pub binding_ref: String,
+    pub session_id: String,
+}
+
+impl Accepted {
+    pub fn new(flight: FlightView, request_id: Option<String>) -> Self {
+        let conversation_id = format!("chn-{}", flight.session_id);
+        let ids = ReceiptIds {
+            target_agent_id: flight.target_agent_id.clone(),
+            invocation_id: flight.invocation_id.clone(),
+            flight_id: flight.id.to_string(),
+            conversation_id: conversation_id.clone(),
+            message_id: flight.id.message(),
+            binding_ref: flight.id.short_ref().into(),
+            session_id: flight.session_id.to_string(),
+        };
+        let state = match flight.state.name() {
+            "completed" => "completed",
+            "failed" | "cancelled" => "failed",
+            _ => "queued",
+        };
+        Self {
+            sender_id: flight.requester_id.clone(),
+            conversation_id,
+            message_id: flight.id.message(),
+            binding_ref: flight.binding_ref.clone(),
+            request_id,
+            receipt: Receipt {
+                ok: state != "failed",
+                state: state.into(),
+                ids,
+                execution_resolution: flight.execution_resolution.clone(),
+            },
+            flight,
+        }
+    }
+}
+
+impl Call for AskRequest {
+    const PATH: &str = "/v1/asks";
+    const ACTION: Action = Action::Ask;
+    type Reply = Accepted;
+}
+
+impl Answer for AskRequest {
+    async fn answer(mut self, node: &Arc<Node>, caller: &Caller) -> Result<Accepted, Refusal> {
+        node.reload_config()?;
+        let flight = match node.broker.ask(&mut self, &sender(node, caller)).await {
+            Err(_) if !self.body.is_empty() && !node.linked_peers().is_empty() => {
+                ask_with_fresh_news(node, caller, &mut self).await?
+            }
+            result => result?,
+        };
+        Ok(Accepted::new(FlightView::of(node, flight), self.request_id))
+    }
+}
+
+/// A project may have been cloned, or a harness installed, since a member last told us.
+async fn ask_with_fresh_news(
+    node: &Node,
+    caller: &Caller,
+    request: &mut AskRequest,
+) -> Result<Flight, Refusal> {
+    let lookup = SessionLookup { target: request.wishes.to.clone().unwrap_or_default() };
+    let ((), replies) =
+        tokio::join!(refresh_directories(node), federation::call_all(node, &lookup));
+    let mut found: Vec<_> = replies
+        .into_iter()
+        .filter_map(|(peer, reply)| Some(Session { executor: Site::peer(peer), ..reply.ok()?? }))
+        .collect();
+    if found.len() > 1 {
+        let message = format!("{} names sessions on several nodes", lookup.target);
+        let candidates =
+            found.iter().map(|s| format!("session:{}  {}", s.id, s.assignment.agent_id));
+        return Err(Refusal::new("ambiguous_target", message)
+            .candidates(candidates)
+            .next("run `scout ask --to` with one of these"));
+    }
+    let sender = Sender { found_elsewhere: found.pop(), ..sender(node, caller) };
+    node.broker.ask(request, &sender).await
+}
+
+pub(super) fn sender(node: &Node, caller: &Caller) -> Sender {
+    let worker = match caller {
+        Caller::Worker(session) => Some(session.clone()),
+        Caller::Operator | Caller::Member(_) => None,
+    };
+    Sender { places: node.places(), worker, found_elsewhere: None }
+}
+
+/// Asks a member whether it holds the session that a target continues.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SessionLookup {
+    pub target: String,
+}
+
+impl Call for SessionLookup {
+    const PATH: &str = "/v1/sessions/lookup";
+    const ACTION: Action = Action::Read;
+    type Reply = Option<Session>;
+}
+
+impl Answer for SessionLookup {
+    async fn answer(self, node: &Arc<Node>, _: &Caller) -> Result<Option<Session>, Refusal> {
+        let found = node.broker.find_session(&self.target.parse()?)?;
+        let held = found.filter(|session| session.executor.is_here());
+        Ok(held.map(|session| Session { folder: None, ..session }))
+    }
+}

@@ -1,0 +1,182 @@
+//! The API: one Rust type for each call, served as JSON to local clients and to members.
+
+mod agents;
+mod asks;
+mod flights;
+mod health;
+mod http;
+mod runtimes;
+mod sessions;
+mod view;
+
+use std::{collections::HashMap, fmt::Display, sync::Arc, time::Duration};
+
+pub use agents::*;
+pub use asks::*;
+pub use flights::*;
+use futures_util::{FutureExt, future::BoxFuture};
+pub use health::*;
+pub(crate) use http::{WORKER_HEADER, serve};
+use hyper::body::Bytes;
+pub use runtimes::*;
+use scout_broker::{SessionId, turn::MAX_TEXT_BYTES, wire::Author};
+use scout_mesh::NodeId;
+use scout_pairing::access::{Action, Principal};
+use serde::{Serialize, de::DeserializeOwned};
+pub use sessions::*;
+pub use view::*;
+
+use crate::{Refusal, node::Node};
+
+/// JSON spells a control character in six bytes.
+pub(crate) const MAX_BODY_BYTES: usize = 6 * MAX_TEXT_BYTES + (1 << 20);
+/// The longest that one call waits. Clients call again.
+pub const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
+
+/// A request, with its route, its reply and what the caller must be allowed to do.
+pub trait Call: Serialize + DeserializeOwned + Send + Sync + 'static {
+    const PATH: &str;
+    const ACTION: Action;
+    type Reply: Serialize + DeserializeOwned + Send;
+
+    /// How long it asks the node to hold the reply back.
+    fn wait(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+/// The node's side of a call.
+pub(crate) trait Answer: Call {
+    fn answer(
+        self,
+        node: &Arc<Node>,
+        caller: &Caller,
+    ) -> impl Future<Output = Result<Self::Reply, Refusal>> + Send;
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Caller {
+    Operator,
+    Worker(SessionId),
+    Member(NodeId),
+}
+
+type Handler = fn(Arc<Node>, Caller, Bytes) -> BoxFuture<'static, Result<Vec<u8>, Refusal>>;
+
+pub(crate) struct Routes(HashMap<&'static str, (Action, Handler)>);
+
+impl Routes {
+    pub(crate) fn all() -> Self {
+        Self(HashMap::from([
+            route::<HealthRequest>(),
+            route::<WhoRequest>(),
+            route::<DirectoryRequest>(),
+            route::<PublishDirectory>(),
+            route::<RuntimesRequest>(),
+            route::<AskRequest>(),
+            route::<SessionLookup>(),
+            route::<FlightRequest>(),
+            route::<FlightsRequest>(),
+            route::<OutputRequest>(),
+            route::<CancelRequest>(),
+            route::<DecideRequest>(),
+            route::<SessionsRequest>(),
+            route::<UpRequest>(),
+            route::<DownRequest>(),
+            route::<RestartRequest>(),
+        ]))
+    }
+}
+
+fn route<C: Answer>() -> (&'static str, (Action, Handler)) {
+    let handler: Handler = |node, caller, body| {
+        async move {
+            let json = if body.is_empty() { b"{}" } else { &body[..] };
+            let call: C = serde_json::from_slice(json).map_err(unreadable)?;
+            drop(body);
+            serde_json::to_vec(&call.answer(&node, &caller).await?).map_err(unreadable)
+        }
+        .boxed()
+    };
+    (C::PATH, (C::ACTION, handler))
+}
+
+/// The one door: every call, from the socket or from a member, passes the table here.
+pub(crate) async fn dispatch(
+    node: &Arc<Node>,
+    caller: Caller,
+    path: &str,
+    body: Bytes,
+) -> Result<Vec<u8>, Refusal> {
+    let Some(&(action, handler)) = node.routes.0.get(path) else {
+        let message = format!("the node {} has no route {path}", node.roster().name);
+        return Err(Refusal::new("unknown_route", message)
+            .next("upgrade Scout there, then run `scout node restart`"));
+    };
+    let allowed = match &caller {
+        Caller::Operator => Principal::Operator.may(action),
+        Caller::Worker(_) => Principal::Worker.may(action),
+        Caller::Member(peer) => {
+            Principal::Member.may(action)
+                && node.membership.roster().borrow().members.contains_key(peer)
+        }
+    };
+    if !allowed {
+        return Err(caller.forbidden());
+    }
+    handler(node.clone(), caller, body).await
+}
+
+impl Caller {
+    pub(crate) fn is_member(&self) -> bool {
+        matches!(self, Self::Member(_))
+    }
+
+    fn author(&self) -> Author {
+        match self {
+            Self::Operator => Author::Operator,
+            Self::Worker(_) => Author::Worker,
+            Self::Member(_) => Author::Node,
+        }
+    }
+
+    fn forbidden(&self) -> Refusal {
+        match self {
+            Self::Worker(_) => forbidden_to_workers(),
+            _ => Refusal::new("forbidden", "another node may not do that"),
+        }
+    }
+}
+
+pub(crate) fn forbidden_to_workers() -> Refusal {
+    Refusal::new("forbidden", "an agent that Scout started may not do that")
+        .next("the user can run this `scout` command in a shell of their own")
+}
+
+/// A reply as it travels: whether the call was accepted, and the JSON.
+pub(crate) fn encode(reply: Result<Vec<u8>, Refusal>) -> (bool, Vec<u8>) {
+    match reply {
+        Ok(body) => (true, body),
+        Err(refusal) => (false, serde_json::json!({ "error": refusal }).to_string().into_bytes()),
+    }
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(accepted: bool, body: &[u8]) -> Result<T, Refusal> {
+    #[derive(serde::Deserialize)]
+    struct Failure {
+        error: Refusal,
+    }
+    match accepted {
+        true => serde_json::from_slice(body).map_err(unreadable),
+        false => Err(serde_json::from_slice::<Failure>(body).map_err(unreadable)?.error),
+    }
+}
+
+pub(crate) fn unreadable(error: impl Display) -> Refusal {
+    Refusal::new("invalid_request", format!("the call cannot be read: {error}"))
+        .next("after an upgrade, run `scout node restart`")
+}
+
+fn capped_wait(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds).min(MAX_WAIT)
+}

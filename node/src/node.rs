@@ -1,0 +1,99 @@
+//! What a running node holds, shared by the API and the links to peers.
+
+use std::{collections::HashMap, env, fs, os::unix::fs::MetadataExt, sync::Arc};
+
+use parking_lot::Mutex;
+use scout_broker::{Broker, Site, routing::Place};
+use scout_mesh::{Link, NodeId};
+use scout_pairing::{Membership, Roster};
+use tokio::sync::watch;
+
+use crate::{Home, Refusal, api::Routes, config::Config, federation};
+
+pub(crate) struct Node {
+    pub(crate) home: Home,
+    pub(crate) broker: Arc<Broker>,
+    pub(crate) membership: Arc<Membership>,
+    pub(crate) routes: Routes,
+    /// The links on which entries flow.
+    pub(crate) links: watch::Sender<HashMap<NodeId, Arc<Link>>>,
+    config_read: Mutex<(Stamp, Result<(), Refusal>)>,
+}
+
+/// Changes whenever the config file does.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+impl Node {
+    pub(crate) async fn open(home: Home, config: Config) -> Result<Arc<Self>, Refusal> {
+        let dir = home.node_dir();
+        let cannot_start = |error: &dyn std::fmt::Display| {
+            Refusal::new("start_failed", format!("the node cannot start: {error}"))
+        };
+        let program = env::current_exe().map_err(|error| cannot_start(&error))?;
+        let home_dir = home.dir().to_string_lossy().into_owned();
+        let worker_env = ["OPENSCOUT_HOME", "OPENSCOUT_WORKER_HOME"]
+            .map(|name| (name.to_owned(), home_dir.clone()));
+        let (membership, links) = Membership::open(&dir, &config.name, config.mesh)
+            .await
+            .map_err(|error| cannot_start(&error))?;
+        let node = Arc::new(Self {
+            broker: Broker::open(&dir, config.broker, program, worker_env.into())?,
+            membership,
+            routes: Routes::all(),
+            links: watch::Sender::default(),
+            config_read: Mutex::new((stamp(&home), Ok(()))),
+            home,
+        });
+        federation::start(&node, links);
+        Ok(node)
+    }
+
+    pub(crate) async fn close(&self) {
+        self.membership.close().await;
+        self.broker.store().close().await;
+    }
+
+    /// Takes up edits to the config. While it is broken, the last sound one stays in force.
+    pub(crate) fn reload_config(&self) -> Result<(), Refusal> {
+        let mut read = self.config_read.lock();
+        let stamp = stamp(&self.home);
+        if stamp != read.0 {
+            let config = self.home.check_set_up().and_then(|()| self.home.config());
+            *read = (stamp, config.map(|config| self.broker.configure(config.broker)));
+        }
+        read.1.clone()
+    }
+
+    pub(crate) fn roster(&self) -> Roster {
+        self.membership.roster().borrow().clone()
+    }
+
+    pub(crate) fn link(&self, peer: NodeId) -> Option<Arc<Link>> {
+        self.links.borrow().get(&peer).cloned()
+    }
+
+    pub(crate) fn linked_peers(&self) -> Vec<NodeId> {
+        self.links.borrow().keys().copied().collect()
+    }
+
+    /// This node, without its directory, and then the members.
+    pub(crate) fn places(&self) -> Vec<Place> {
+        let Roster { id, name, members, .. } = self.roster();
+        let here = Place { site: Site::HERE, key: id.to_string(), name, directory: None };
+        let members = members.into_iter().map(|(id, name)| {
+            let site = Site::peer(id);
+            Place { directory: self.broker.directory_of(&site), key: site.to_string(), site, name }
+        });
+        [here].into_iter().chain(members).collect()
+    }
+}
+
+/// The peer that a site stands for, or `None` for this node.
+pub(crate) fn peer_of(site: &Site) -> Option<NodeId> {
+    site.as_str().parse().ok()
+}
+
+fn stamp(home: &Home) -> Stamp {
+    let file = fs::metadata(home.config_file()).ok()?;
+    Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
