@@ -78,7 +78,7 @@ pub(crate) fn choose(
         return Err(Refusal::new("permissions_capped", message).next("leave --permissions out"));
     }
     let offer = check_offer(&runtime.harness.value, runtime.permissions, directory, &place.name)?;
-    if wishes.permissions.is_some() && offer.permissions.is_empty() {
+    if wishes.permissions.is_some_and(|mode| !offer.permissions.contains(&mode)) {
         return Err(unenforceable(&runtime.harness.value, runtime.permissions, offer));
     }
     check_model(&runtime, offer)?;
@@ -110,7 +110,9 @@ pub(crate) fn check_offer<'a>(
             "its owner can set max_permissions = \"{wanted}\" under [workers] in its config.toml"
         )));
     }
-    if !offer.permissions.is_empty() && !offer.permissions.contains(&permissions) {
+    // The default mode always runs: it passes on whatever the harness asks, and promises no more.
+    let promised = permissions != Permissions::Ask && !offer.permissions.is_empty();
+    if promised && !offer.permissions.contains(&permissions) {
         return Err(unenforceable(harness, permissions, offer));
     }
     Ok(offer)
