@@ -64,20 +64,12 @@ impl Protocol for Claude {
     fn open<'a>(&'a mut self, link: &'a mut Link, launch: &'a Launch) -> Handshake<'a, Observed> {
         Box::pin(async move {
             let hello = self.call(link, json!({"subtype": "initialize"})).await?;
-            let mut observed = Observed::default();
-            if let Some(typed) = &launch.model {
-                // The list takes in whatever `--model` named, so that entry proves nothing.
-                let alias = hello["models"].items().iter().find(|it| it["value"] == **typed);
-                let alias =
-                    alias.and_then(|it| it["resolvedModel"].string()).filter(|it| it != typed);
-                let others: Vec<_> = listed(&hello).into_iter().filter(|it| it != typed).collect();
-                let model = alias.clone().unwrap_or_else(|| models::resolve(typed, &others));
-                if alias.is_none() && model != *typed {
-                    self.call(link, json!({"subtype": "set_model", "model": model})).await?;
-                }
-                observed.resolved_model = Some(model);
+            let Some(typed) = &launch.model else { return Ok(Observed::default()) };
+            let (model, alias) = resolve(typed, &hello);
+            if alias != *typed {
+                self.call(link, json!({"subtype": "set_model", "model": alias})).await?;
             }
-            Ok(observed)
+            Ok(Observed { resolved_model: Some(model), ..Observed::default() })
         })
     }
 
@@ -230,6 +222,23 @@ fn control(link: &Link, request: Value) -> String {
     let id = uuid::Uuid::new_v4().to_string();
     link.send(&json!({"type": "control_request", "request_id": id, "request": request}));
     id
+}
+
+/// The model that `typed` means, and the name to select it by. That is its alias where it has one,
+/// because Claude Code checks any other name with a paid request.
+fn resolve(typed: &str, hello: &Value) -> (String, String) {
+    let entries = hello["models"].items();
+    let named = entries.iter().find(|entry| entry["value"] == typed);
+    let named = named.and_then(|entry| entry["resolvedModel"].string());
+    // The list takes in whatever `--model` named, so finding that there proves nothing.
+    if let Some(model) = named.filter(|model| model != typed) {
+        return (model, typed.to_owned());
+    }
+    let others: Vec<_> = listed(hello).into_iter().filter(|model| model != typed).collect();
+    let model = models::resolve(typed, &others);
+    let entry = entries.iter().rfind(|entry| model != typed && entry["resolvedModel"] == model);
+    let alias = entry.and_then(|entry| entry["value"].string()).unwrap_or_else(|| model.clone());
+    (model, alias)
 }
 
 fn listed(hello: &Value) -> Vec<String> {
