@@ -168,7 +168,7 @@ impl Runner {
             self.close().await;
         }
         let name = launch.harness.name.clone();
-        self.observed = Observed::default();
+        self.observed = Observed { session: launch.resume.clone(), ..Observed::default() };
         let harness = self.harness.insert(Session::spawn(launch)?);
         let opened = timeout(START_TIMEOUT, harness.open()).await.map_err(|_| {
             let limit = humantime::format_duration(START_TIMEOUT);

@@ -4,7 +4,9 @@ use std::fs;
 
 use rustix::{
     io::Errno,
-    process::{Pid, WaitId, WaitIdOptions, getpid, set_child_subreaper, waitid},
+    process::{
+        Pid, WaitId, WaitIdOptions, WaitOptions, getpid, set_child_subreaper, waitid, waitpid,
+    },
 };
 
 use super::Entry;
@@ -20,9 +22,21 @@ pub(super) fn may_have_descendants() -> bool {
     !matches!(waitid(WaitId::All, peek), Err(Errno::CHILD))
 }
 
-pub(super) fn table(mark: Option<&str>) -> Vec<Entry> {
+pub(super) fn reap(except: Option<Pid>) {
+    for entry in entries(None) {
+        if entry.zombie && entry.parent == Some(getpid()) && Some(entry.pid) != except {
+            let _ = waitpid(Some(entry.pid), WaitOptions::NOHANG);
+        }
+    }
+}
+
+pub(super) fn table(mark: &str) -> Vec<Entry> {
+    entries(Some(mark)).collect()
+}
+
+fn entries(mark: Option<&str>) -> impl Iterator<Item = Entry> {
     let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
-    folders.filter_map(|it| entry(it.file_name().to_str()?.parse().ok()?, mark)).collect()
+    folders.filter_map(move |it| entry(it.file_name().to_str()?.parse().ok()?, mark))
 }
 
 fn entry(pid: i32, mark: Option<&str>) -> Option<Entry> {

@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
+use rustix::process::{Pid, Signal, getpid, kill_process};
 use tokio::time::{Instant, sleep};
 
 #[cfg(target_os = "linux")]
@@ -65,36 +65,36 @@ impl Tree {
 
     /// Also stops what an earlier supervisor of the session started.
     pub(super) async fn stop_all(&self) -> Vec<Pid> {
+        let mut members = Vec::new();
         for signal in [Signal::TERM, Signal::KILL] {
             let until = Instant::now() + GRACE;
             let mut signalled = HashSet::new();
             while Instant::now() < until {
-                let members = self.members();
+                members = self.members(&members);
                 if members.is_empty() {
                     return members;
                 }
-                for pid in members.into_iter().filter(|&pid| signalled.insert(pid)) {
+                for &pid in members.iter().filter(|&&pid| signalled.insert(pid)) {
                     let _ = kill_process(pid, signal);
                 }
                 sleep(RECHECK).await;
             }
         }
-        self.members()
+        self.members(&members)
     }
 
     /// Collects adopted processes that have exited. The harness is left to its own waiter.
     pub(super) fn reap(&self, harness: Option<u32>) {
-        let harness = harness.and_then(|pid| Pid::from_raw(pid.cast_signed()));
-        for entry in system::table(None) {
-            if entry.zombie && entry.parent == Some(getpid()) && Some(entry.pid) != harness {
-                let _ = waitpid(Some(entry.pid), WaitOptions::NOHANG);
-            }
-        }
+        system::reap(harness.and_then(|pid| Pid::from_raw(pid.cast_signed())));
     }
 
-    fn members(&self) -> Vec<Pid> {
+    /// Those found a moment ago still belong, even if the parent that showed it has died since.
+    fn members(&self, just_found: &[Pid]) -> Vec<Pid> {
         let (name, value) = self.mark();
-        let table = system::table(Some(&format!("{name}={value}")));
+        let mut table = system::table(&format!("{name}={value}"));
+        for entry in &mut table {
+            entry.marked |= just_found.contains(&entry.pid);
+        }
         // A worker may have restarted the node, which then started other supervisors.
         let root = self.spool.root();
         let others = Spool::all(root).filter(|other| other.dir() != self.spool.dir());
@@ -159,7 +159,7 @@ mod tests {
     #[test]
     fn ps_output_gives_parents_zombies_and_marks() {
         let listing = "  7  1 Ss  sh -c x A=1 M=/s/1 B=2\n 8 7 Z+ (sh)\n 9 1 S cat M=/s/10\n";
-        let rows = ps::parse(listing, Some("M=/s/1"));
+        let rows = ps::parse(listing, "M=/s/1");
         let rows: Vec<_> = rows.iter().map(|it| (it.parent, it.zombie, it.marked)).collect();
         let under = |parent| Some(pid(parent));
         let expected = [(under(1), false, true), (under(7), true, false), (under(1), false, false)];
