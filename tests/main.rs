@@ -6,7 +6,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod asks;
+mod harnesses;
 #[cfg(target_os = "linux")]
 mod lab;
+#[cfg(target_os = "linux")]
+mod mock_model;
 mod node;
 mod support;
