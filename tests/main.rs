@@ -9,6 +9,7 @@ mod asks;
 mod harnesses;
 #[cfg(target_os = "linux")]
 mod lab;
+mod mesh;
 #[cfg(target_os = "linux")]
 mod mock_model;
 mod node;

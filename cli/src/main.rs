@@ -2,10 +2,12 @@
 
 mod agents;
 mod flights;
+mod mesh;
 mod node;
 mod output;
 mod sessions;
 mod setup;
+mod terminal;
 
 use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -57,6 +59,8 @@ enum Command {
     Ps,
     /// Give each idle session a new process
     Restart,
+    /// Pair your machines and see how they are connected
+    Mesh(mesh::Mesh),
     /// Start, stop and inspect this machine's node
     #[command(subcommand)]
     Node(node::Command),
@@ -121,6 +125,7 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Down(down) => down.run(context).await,
         Command::Ps => sessions::ps(context).await,
         Command::Restart => sessions::restart(context).await,
+        Command::Mesh(mesh) => mesh.run(context).await,
         Command::Node(command) => command.run(context).await,
         Command::Supervise { .. } => unreachable!("a supervisor makes its own runtime"),
     }

@@ -18,6 +18,12 @@ pub(crate) fn text(text: &str) {
     }
 }
 
+/// Replaces what the terminal shows.
+pub(crate) fn screen(content: &str) {
+    write("\x1b[H\x1b[J");
+    text(content);
+}
+
 /// Part of a stream, on stdout.
 pub(crate) fn fragment(text: &str) {
     write(&harmless(text));

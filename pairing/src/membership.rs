@@ -107,6 +107,9 @@ impl Membership {
     /// side until [`Self::finish_join`].
     pub async fn begin_join(&self, ticket: &Ticket) -> Result<JoinOffer, JoinError> {
         PendingJoin::check_free(&self.roster().borrow())?;
+        if ticket.needs_discovery() && !self.settings.discovers() {
+            return Err(JoinError::NoDiscovery);
+        }
         let pending = PendingJoin::begin(&*self.network()?, &self.ledger, ticket).await?;
         Ok(self.pending_join.lock().insert(pending).offer.clone())
     }

@@ -1,6 +1,7 @@
 //! Scratch hosts that run the real binary, and ways to wait for them.
 
 mod host;
+mod mesh;
 mod run;
 
 use std::{

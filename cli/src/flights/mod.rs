@@ -6,7 +6,6 @@ mod render;
 mod settle;
 mod status;
 mod tail;
-mod terminal;
 mod wait;
 
 pub(crate) use ask::{Ask, RuntimeFlags};

@@ -12,8 +12,8 @@ use scout_node::{
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::{render, tail::Stream, terminal};
-use crate::{Context, Done, output};
+use super::{render, tail::Stream};
+use crate::{Context, Done, output, terminal};
 
 /// How long the last of the live output may trail the result.
 const STREAM_GRACE: Duration = Duration::from_secs(2);

@@ -5,6 +5,7 @@ mod asks;
 mod flights;
 mod health;
 mod http;
+mod mesh;
 mod runtimes;
 mod sessions;
 mod view;
@@ -18,6 +19,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 pub use health::*;
 pub(crate) use http::{WORKER_HEADER, serve};
 use hyper::body::Bytes;
+pub use mesh::*;
 pub use runtimes::*;
 use scout_broker::{SessionId, turn::MAX_TEXT_BYTES, wire::Author};
 use scout_mesh::NodeId;
@@ -84,6 +86,18 @@ impl Routes {
             route::<UpRequest>(),
             route::<DownRequest>(),
             route::<RestartRequest>(),
+            route::<MeshStatusRequest>(),
+            route::<DiscoverRequest>(),
+            route::<PingRequest>(),
+            route::<MeshDoctorRequest>(),
+            route::<InviteRequest>(),
+            route::<JoinRequest>(),
+            route::<ConfirmJoinRequest>(),
+            route::<DependentsRequest>(),
+            route::<RevokeRequest>(),
+            route::<RenameRequest>(),
+            route::<LeaveRequest>(),
+            route::<AddAddressRequest>(),
         ]))
     }
 }

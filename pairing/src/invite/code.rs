@@ -65,15 +65,23 @@ pub struct Ticket {
     pub(super) long: Option<LongInvite>,
 }
 
+impl Ticket {
+    pub(crate) fn needs_discovery(&self) -> bool {
+        self.long.is_none()
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidInvite {
     #[error(
         "a code is a number and three words, such as 412-tiger-lamp-ocean; get one with `scout mesh invite` on the other machine"
     )]
     Shape,
-    #[error("{0:?} is not a word that codes use; check its spelling")]
+    #[error(
+        "{0:?} is not a word that codes use; check its spelling and run `scout mesh join` again"
+    )]
     Word(String),
-    #[error("the invite is cut short or mistyped; copy all of it again")]
+    #[error("the invite is cut short or mistyped; copy all of it and run `scout mesh join` again")]
     Damaged,
 }
 

@@ -46,6 +46,10 @@ pub enum JoinError {
         "no machine nearby has invite {0} open; run `scout mesh invite` there for a new code, and across a VPN or a firewall use the long invite"
     )]
     NotFound(u16),
+    #[error(
+        "a short code needs discovery, which is off on this node; run `scout mesh join` with the long invite"
+    )]
+    NoDiscovery,
     #[error("the invite is used, expired or out of tries; make another with `scout mesh invite`")]
     Closed,
     #[error(

@@ -1,4 +1,4 @@
-//! Asks the person at the terminal about an agent's request.
+//! Asks the person at the terminal.
 
 use std::{
     io::{self, IsTerminal},
@@ -18,12 +18,12 @@ use crate::output;
 const KEY_CHECK: Duration = Duration::from_millis(30);
 
 /// Whether somebody can answer: a job in the background would be stopped for reading.
-pub(super) fn is_attended() -> bool {
+pub(crate) fn is_attended() -> bool {
     io::stderr().is_terminal() && tcgetpgrp(io::stdin()).is_ok_and(|group| group == getpgrp())
 }
 
 /// `None` when the input has ended, which leaves the request open.
-pub(super) async fn decide(request: Approval) -> Option<Decision> {
+pub(crate) async fn decide(request: Approval) -> Option<Decision> {
     // What was typed before the request was shown is no answer to it.
     let _ = tcflush(io::stdin(), QueueSelector::IFlush);
     let question = request.kind == ApprovalKind::Question;
@@ -38,6 +38,12 @@ pub(super) async fn decide(request: Approval) -> Option<Decision> {
             _ => {}
         }
     }
+}
+
+/// Only a typed yes is one.
+pub(crate) async fn confirm(question: &str) -> bool {
+    output::prompt(&format!("{question} [y/N] "));
+    read_line().await.is_some_and(|line| matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 async fn read_line() -> Option<String> {
