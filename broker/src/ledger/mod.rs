@@ -12,6 +12,8 @@ mod outbox;
 mod records;
 mod running;
 pub(crate) mod schema;
+#[cfg(test)]
+mod simulation;
 mod texts;
 
 use std::{

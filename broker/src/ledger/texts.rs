@@ -38,17 +38,18 @@ impl Records<'_> {
         Ok(self.row(sql, params, |row| row.get(0))?.unwrap_or_default())
     }
 
-    /// The oldest text that is still to come from `peer`, and its whole length.
-    pub fn next_fetch(&self, peer: &Site) -> Result<Option<(Fetch, u64)>> {
+    /// The oldest text that is still to come from `peer`.
+    pub fn next_fetch(&self, peer: &Site) -> Result<Option<Fetch>> {
         let sql = "SELECT record FROM flights INDEXED BY flights_by_stage
                    WHERE stage IN (?, ?) AND peer = ? ORDER BY n LIMIT 1";
         let params = params![Stage::AwaitingAnswer as u8, Stage::AwaitingPrompt as u8, peer];
         match self.row::<Flight>(sql, params, record)? {
-            Some(flight) => self.rest_of(&flight),
+            Some(flight) => Ok(self.rest_of(&flight)?.map(|(fetch, _)| fetch)),
             None => Ok(None),
         }
     }
 
+    /// What is still to be fetched for a flight, and the whole length of that text.
     fn rest_of(&self, flight: &Flight) -> Result<Option<(Fetch, u64)>> {
         let Some(incoming) = &flight.incoming else { return Ok(None) };
         let part = if flight.executor.is_here() { Part::Prompt } else { Part::Answer };

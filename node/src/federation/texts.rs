@@ -13,7 +13,7 @@ pub(super) async fn fetch_all(session: &Session) -> Result<(), Break> {
     // The open stream, and the piece that comes next on it.
     let mut transfer: Option<(Stream, Fetch)> = None;
     loop {
-        let Some((fetch, _)) = store.read(|records| records.next_fetch(&contact.peer))? else {
+        let Some(fetch) = store.read(|records| records.next_fetch(&contact.peer))? else {
             transfer = None;
             changes.next().await;
             continue;
