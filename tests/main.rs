@@ -7,6 +7,7 @@
 
 mod asks;
 mod harnesses;
+mod delivery;
 #[cfg(target_os = "linux")]
 mod lab;
 mod mesh;

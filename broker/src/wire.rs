@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A longer text travels on a stream of its own, so that it delays no cancel.
-pub const MAX_INLINE_BYTES: usize = 64 << 10;
+pub(crate) const MAX_INLINE_BYTES: usize = if cfg!(test) { 256 } else { 64 << 10 };
 
 /// Lanes are delivered apart, so a backlog in one holds up nothing in the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

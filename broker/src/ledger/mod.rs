@@ -14,6 +14,8 @@ mod running;
 pub(crate) mod schema;
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod tests;
 mod texts;
 
 use std::{

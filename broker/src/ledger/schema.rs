@@ -1,12 +1,19 @@
 //! Numbered migrations.
 
-use rusqlite::Connection;
+use rusqlite::{Connection, config::DbConfig};
 
 use super::Result;
 use crate::Refusal;
 
 /// Released entries never change. The store's `user_version` counts those applied.
 const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+
+/// Has each statement compiled once. Otherwise SQLite plans again whenever a bound value changes.
+pub(crate) fn tune(sql: &Connection) -> Result<()> {
+    sql.set_prepared_statement_cache_capacity(96);
+    sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    Ok(())
+}
 
 /// Refuses a store from a newer release, before anything is written to it.
 pub(crate) fn version(sql: &Connection) -> Result<usize> {

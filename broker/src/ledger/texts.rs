@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A broken transfer repeats at most this much, and each piece costs the receiver one sync.
-const PIECE_BYTES: usize = if cfg!(test) { 32 << 10 } else { 1 << 20 };
+const PIECE_BYTES: usize = if cfg!(test) { 128 } else { 1 << 20 };
 
 impl Records<'_> {
     /// Empty where there is none.

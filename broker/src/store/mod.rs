@@ -155,7 +155,7 @@ fn open_ledger(path: &Path, limits: Limits) -> Result<Ledger> {
 
 fn connect(path: &Path, mode: OpenFlags) -> Result<Connection> {
     let sql = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    sql.set_prepared_statement_cache_capacity(96);
+    schema::tune(&sql)?;
     Ok(sql)
 }
 

@@ -118,6 +118,6 @@ fn fresh_store(now: u64) -> Connection {
 fn copy(from: &Connection) -> Connection {
     let mut to = Connection::open_in_memory().unwrap();
     Backup::new(from, &mut to).unwrap().step(-1).unwrap();
-    to.set_prepared_statement_cache_capacity(96);
+    schema::tune(&to).unwrap();
     to
 }

@@ -4,6 +4,7 @@ mod host;
 mod network;
 mod world;
 
+pub(super) use world::job;
 use world::{Faults, Trouble, World};
 
 const SEEDS: u64 = 1_000;
