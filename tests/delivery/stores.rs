@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{pair, running_ask};
-use crate::support::{Host, Run, wait_until};
+use crate::support::{Host, Run, is_alive, wait_until};
 
 const STORE: &str = ".openscout/node/store.db";
 
@@ -27,6 +27,7 @@ fn new_asks_work(laptop: &Host) {
 fn an_executor_that_lost_its_store_is_noticed() {
     let (laptop, mini) = pair();
     let handle = running_ask(&laptop, &mini, "once");
+    let supervisor = mini.json(&["ps"])[0]["pid"].as_u64().unwrap();
     mini.scout(&["node", "stop"]).ok();
     laptop.wait_offline("mini");
     let never_sent = laptop.ask(&["--to", "vox#echo", "still good"]);
@@ -40,7 +41,7 @@ fn an_executor_that_lost_its_store_is_noticed() {
     assert_eq!(laptop.ended(&laptop.ask(&["--ref", &handle, "more"]))["reason"], "session_lost");
     new_asks_work(&laptop);
     assert_eq!(mini.read("runs"), "once\n");
-    wait_until("the run that nobody can hear from is stopped", || mini.supervisors() == 0);
+    wait_until("the run that nobody can hear from is stopped", || !is_alive(supervisor));
 }
 
 #[test]

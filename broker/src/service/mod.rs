@@ -93,6 +93,9 @@ impl Broker {
         for flight in started {
             tokio::spawn(broker.clone().run(flight, true));
         }
+        if broker.store.replaced {
+            tokio::spawn(broker.clone().stop_forgotten_runs());
+        }
         tokio::spawn(broker.clone().expire_asks());
         let starter = broker.clone();
         tokio::spawn(async move {
@@ -194,6 +197,15 @@ impl Broker {
                 || tokio::time::timeout_at(deadline, changes.next()).await.is_err()
             {
                 return Ok(flight);
+            }
+        }
+    }
+
+    /// A run that the store does not know could be neither heard from nor cancelled.
+    async fn stop_forgotten_runs(self: Arc<Self>) {
+        for process in self.workers.processes() {
+            if let Some(session) = SessionId::parse(&process.session) {
+                self.release(&session).await;
             }
         }
     }

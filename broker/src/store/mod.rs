@@ -30,6 +30,8 @@ pub struct Store {
     jobs: mpsc::Sender<Message>,
     /// `None` once closed.
     reader: Mutex<Option<Connection>>,
+    /// It is not the store that the last node process left.
+    pub(crate) replaced: bool,
 }
 
 enum Message {
@@ -86,7 +88,8 @@ impl Store {
         let reader = connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         let runs = Records::new(&reader).runs()?;
         let mut witness = Witness::open(&dir.join("store.witness")).map_err(|e| unusable(&e))?;
-        if witness.denies(runs) {
+        let replaced = witness.denies(runs);
+        if replaced {
             tracing::warn!("the store was lost, restored or copied; its open flights are ended");
             ledger.transact(ids::now(), |tx| tx.take_new_epoch(0))?;
         }
@@ -96,7 +99,7 @@ impl Store {
             .name("store".into())
             .spawn(move || write_until_closed(ledger, witness, &queue, committed))
             .map_err(|error| unusable(&error))?;
-        Ok(Self { jobs, reader: Mutex::new(Some(reader)) })
+        Ok(Self { jobs, reader: Mutex::new(Some(reader)), replaced })
     }
 
     /// Queues `work` now, and resolves once it is on disk. Dropping the future undoes nothing.
