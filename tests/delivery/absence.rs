@@ -7,7 +7,7 @@ use crate::support::{Host, wait_until};
 
 fn stop(away: &Host, other: &Host) {
     away.scout(&["node", "stop"]).ok();
-    other.wait_offline(&away.name);
+    other.sees(away, "offline");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn agents_that_always_ask_the_next_stop_at_the_limit_and_the_user_sees_it() {
     let [a, b, c] = &hosts;
     b.join(a);
     c.join(a);
-    b.wait_online("c");
+    b.sees(c, "online");
     let handle = a.ask(&["--to", "vox#pass", "x"]);
     wait_until("the chain reaches c", || c.read("runs") == "xxx\n");
     b.kill_node();

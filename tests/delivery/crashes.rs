@@ -80,7 +80,7 @@ fn an_ask_whose_own_node_dies_under_it_gets_one_flight() {
 fn fifty_clients_with_a_hundred_asks_each_all_get_receipts() {
     let (laptop, mini) = pair();
     mini.scout(&["node", "stop"]).ok();
-    laptop.wait_offline("mini");
+    laptop.sees(&mini, "offline");
     let prompts: Vec<_> = (0..5000).map(|number| number.to_string()).collect();
     let ids = ask_many(&laptop, "vox#echo", 50, &prompts);
     assert_eq!(BTreeSet::from_iter(ids.iter().map(|id| &id[id.len() - 8..])).len(), 5000);

@@ -100,7 +100,7 @@ fn a_third_node_can_follow_continue_and_cancel_a_flight() {
     let handle = running_ask(&laptop, &mini, "1");
     desk.scout(&["status", &handle]).fails_with(&["no flight matches"]);
     desk.join(&mini);
-    laptop.wait_online("desk");
+    laptop.sees(&desk, "online");
     laptop.scout(&["ask", "--to", "vox#echo", "x"]).fails_with(&["vox.node:mini", "vox.node:desk"]);
 
     let follow_up = desk.ask(&["--ref", &handle, "2"]);

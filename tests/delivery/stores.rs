@@ -18,8 +18,8 @@ fn meanwhile(host: &Host, script: &str) {
     host.scout(&["node", "start"]).ok();
 }
 
-fn new_asks_work(laptop: &Host) {
-    laptop.wait_online("mini");
+fn new_asks_work(laptop: &Host, mini: &Host) {
+    laptop.sees(mini, "online");
     assert_eq!(laptop.scout(&["ask", "--to", "vox#echo", "new"]).ok(), "new\n");
 }
 
@@ -29,7 +29,7 @@ fn an_executor_that_lost_its_store_is_noticed() {
     let handle = running_ask(&laptop, &mini, "once");
     let supervisor = mini.json(&["ps"])[0]["pid"].as_u64().unwrap();
     mini.scout(&["node", "stop"]).ok();
-    laptop.wait_offline("mini");
+    laptop.sees(&mini, "offline");
     let never_sent = laptop.ask(&["--to", "vox#echo", "still good"]);
     fs::remove_file(mini.path(STORE)).unwrap();
     mini.scout(&["node", "start"]).ok();
@@ -39,7 +39,7 @@ fn an_executor_that_lost_its_store_is_noticed() {
     assert!(flight["error"].as_str().unwrap().contains("the store on mini was lost"));
     assert_eq!(laptop.ended(&never_sent)["output"], "still good");
     assert_eq!(laptop.ended(&laptop.ask(&["--ref", &handle, "more"]))["reason"], "session_lost");
-    new_asks_work(&laptop);
+    new_asks_work(&laptop, &mini);
     assert_eq!(mini.read("runs"), "once\n");
     wait_until("the run that nobody can hear from is stopped", || !is_alive(supervisor));
 }
@@ -70,7 +70,7 @@ fn an_executor_restored_from_a_backup_runs_nothing_again() {
         for handle in [&first, &second] {
             assert_eq!(laptop.ended(handle)["reason"], "outcome_unknown");
         }
-        new_asks_work(&laptop);
+        new_asks_work(&laptop, &mini);
         assert_eq!(mini.read("runs"), "1\n2\n");
     }
 }
@@ -79,7 +79,7 @@ fn an_executor_restored_from_a_backup_runs_nothing_again() {
 fn an_asker_restored_from_a_backup_sends_nothing_again() {
     let (laptop, mini) = pair();
     mini.scout(&["node", "stop"]).ok();
-    laptop.wait_offline("mini");
+    laptop.sees(&mini, "offline");
     let old = laptop.ask(&["--to", "vox#gated", "old"]);
     meanwhile(&laptop, &format!("cp {STORE} copy"));
     mini.scout(&["node", "start"]).ok();
@@ -89,6 +89,6 @@ fn an_asker_restored_from_a_backup_sends_nothing_again() {
 
     assert_eq!(laptop.ended(&old)["reason"], "store_replaced");
     assert_eq!(mini.ended(&forgotten)["reason"], "store_replaced");
-    new_asks_work(&laptop);
+    new_asks_work(&laptop, &mini);
     assert_eq!(mini.read("runs"), "old\nforgotten\n");
 }
