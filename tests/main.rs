@@ -6,8 +6,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod asks;
-mod harnesses;
 mod delivery;
+mod demo;
+mod harnesses;
 #[cfg(target_os = "linux")]
 mod lab;
 mod mesh;

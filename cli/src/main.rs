@@ -1,6 +1,7 @@
 //! `scout`: every command is a thin client of the node's API.
 
 mod agents;
+mod demo;
 mod flights;
 mod mesh;
 mod node;
@@ -64,6 +65,8 @@ enum Command {
     /// Start, stop and inspect this machine's node
     #[command(subcommand)]
     Node(node::Command),
+    /// Pair two throwaway nodes on this machine and send an ask between them
+    Demo(demo::Demo),
     #[command(hide = true)]
     Supervise { dir: PathBuf },
 }
@@ -127,6 +130,7 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Restart => sessions::restart(context).await,
         Command::Mesh(mesh) => mesh.run(context).await,
         Command::Node(command) => command.run(context).await,
+        Command::Demo(demo) => demo.run(context).await,
         Command::Supervise { .. } => unreachable!("a supervisor makes its own runtime"),
     }
 }

@@ -24,6 +24,11 @@ pub(crate) fn screen(content: &str) {
     text(content);
 }
 
+/// A line on stdout, for a caller that must clean up if it cannot be written.
+pub(crate) fn try_line(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", harmless(text))
+}
+
 /// Part of a stream, on stdout.
 pub(crate) fn fragment(text: &str) {
     write(&harmless(text));

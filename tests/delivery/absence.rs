@@ -54,7 +54,7 @@ fn an_answer_waits_for_an_asker_that_is_away() {
     mini.ended(&handle);
     mini.kill_node();
     mini.scout(&["node", "start"]).ok();
-    assert_eq!(laptop.ended(&handle)["output"], "done x");
+    assert_eq!(laptop.ended(&handle)["output"], "done x\n");
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn agents_that_always_ask_the_next_stop_at_the_limit_and_the_user_sees_it() {
     b.kill_node();
     c.write("go", "");
 
-    assert_eq!(a.ended(&handle)["output"], "end");
+    assert_eq!(a.ended(&handle)["output"], "end\n");
     assert_eq!(
         hosts.each_ref().map(|host| host.read("runs")),
         ["x\nxxxx\n", "xx\nxxxxx\n", "xxx\n"]
@@ -46,7 +46,7 @@ fn a_chain_is_limited_in_size() {
         "for n in 1 2 3 4 5 6; do $SCOUT ask --to vox#echo $n 2>/dev/null || echo no; done",
     );
     let flight = host.json(&["ask", "--to", "vox#fan", "x"])["flight"].take();
-    assert_eq!(flight["output"], "1\n2\n3\nno\nno\nno");
+    assert_eq!(flight["output"], "1\n2\n3\nno\nno\nno\n");
     assert_eq!(flight["descendants"].as_array().unwrap().len(), 4);
 }
 

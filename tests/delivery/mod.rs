@@ -38,7 +38,7 @@ fn an_ask_runs_on_the_other_node_and_its_handles_work_on_both() {
     assert!(!who.to_string().contains(mini.path("").to_str().unwrap()), "paths stay home");
 
     let asked = laptop.json(&["ask", "--to", "vox.harness:where.node:mini", "--notify", "hi"]);
-    let answer = format!("{} vox.main.mini hi", mini.path("dev/vox").display());
+    let answer = format!("{} vox.main.mini hi\n", mini.path("dev/vox").display());
     let (handle, ids) = (asked["bindingRef"].as_str().unwrap(), &asked["receipt"]["ids"]);
     assert_eq!(laptop.ended(handle)["output"], answer);
     for key in ["flightId", "invocationId", "bindingRef"] {
@@ -50,7 +50,7 @@ fn an_ask_runs_on_the_other_node_and_its_handles_work_on_both() {
     }
     let again = laptop.json(&["ask", "--ref", handle, "more"]);
     assert_eq!(again["flight"]["sessionId"], ids["sessionId"]);
-    assert!(again["output"].as_str().unwrap().ends_with("more"));
+    assert!(again["output"].as_str().unwrap().ends_with("more\n"));
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_third_node_can_follow_continue_and_cancel_a_flight() {
     mini.write("go", "");
     assert_eq!(laptop.ended(&handle)["state"], "cancelled");
     let seen_from_laptop = laptop.ended(&follow_up);
-    assert_eq!(seen_from_laptop["output"], "done 2");
+    assert_eq!(seen_from_laptop["output"], "done 2\n");
     assert_eq!(seen_from_laptop["sessionId"], laptop.flight(&handle)["sessionId"]);
 }
 

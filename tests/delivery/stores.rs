@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{pair, running_ask};
-use crate::support::{Host, Run, is_alive, wait_until};
+use crate::support::{Host, Run, is_running, wait_until};
 
 const STORE: &str = ".openscout/node/store.db";
 
@@ -41,7 +41,7 @@ fn an_executor_that_lost_its_store_is_noticed() {
     assert_eq!(laptop.ended(&laptop.ask(&["--ref", &handle, "more"]))["reason"], "session_lost");
     new_asks_work(&laptop, &mini);
     assert_eq!(mini.read("runs"), "once\n");
-    wait_until("the run that nobody can hear from is stopped", || !is_alive(supervisor));
+    wait_until("the run that nobody can hear from is stopped", || !is_running(supervisor));
 }
 
 #[test]

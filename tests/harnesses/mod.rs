@@ -9,11 +9,9 @@ pub(crate) mod real;
 mod scenarios;
 mod supervisors;
 
-use std::process::Command;
-
 use serde_json::Value;
 
-use crate::support::{Host, wait_for};
+use crate::support::{Host, is_running, ps, wait_for};
 
 /// A running node with one project, `vox`.
 fn host() -> Host {
@@ -34,17 +32,6 @@ fn supervisor(host: &Host) -> u64 {
     let listed = host.json(&["ps"]);
     assert_eq!(listed.as_array().unwrap().len(), 1, "{listed:#}");
     listed[0]["pid"].as_u64().unwrap()
-}
-
-fn is_running(pid: u64) -> bool {
-    !matches!(ps(pid, "stat").chars().next(), None | Some('Z'))
-}
-
-/// One column of `ps`, which is empty if there is no such process.
-fn ps(pid: u64, column: &str) -> String {
-    let args = ["-o", &format!("{column}="), "-p", &pid.to_string()];
-    let output = Command::new("/bin/ps").env_clear().args(args).output().unwrap();
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
 /// The answer of a flight that must have completed.

@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod chaos;
 mod faults;
 mod namespace;
 mod network;

@@ -125,16 +125,17 @@ impl Host {
 
     /// Any program, as this host would run it.
     pub(crate) fn program(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command =
-            Command::new(if self.namespace.is_some() { "ip".as_ref() } else { program.as_ref() });
-        if let Some(namespace) = &self.namespace {
-            command.args(["netns", "exec", namespace]).arg(program);
-        }
+        let Some(namespace) = &self.namespace else { return self.program_here(program) };
+        let mut command = self.program_here("ip");
+        command.args(["netns", "exec", namespace]).arg(program);
         command
-            .env_clear()
-            .envs(self.env.iter().cloned())
-            .current_dir(self.path(""))
-            .stdin(Stdio::null());
+    }
+
+    /// The same, in the network namespace of the calling thread.
+    pub(crate) fn program_here(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.env.iter().cloned());
+        command.current_dir(self.path("")).stdin(Stdio::null());
         command
     }
 

@@ -1,10 +1,12 @@
 //! Scratch hosts that run the real binary, and ways to wait for them.
 
+mod api;
 mod host;
 mod mesh;
 mod run;
 
 use std::{
+    process::Command,
     thread,
     time::{Duration, Instant},
 };
@@ -39,4 +41,15 @@ pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 /// Only for processes that the test itself started.
 pub(crate) fn signal(pid: u64, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+pub(crate) fn is_running(pid: u64) -> bool {
+    !matches!(ps(pid, "stat").chars().next(), None | Some('Z'))
+}
+
+/// One column of `ps`, which is empty if there is no such process.
+pub(crate) fn ps(pid: u64, column: &str) -> String {
+    let args = ["-o", &format!("{column}="), "-p", &pid.to_string()];
+    let output = Command::new("/bin/ps").env_clear().args(args).output().unwrap();
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }

@@ -31,7 +31,11 @@ impl Rig {
 
     /// With no key, the harness is left as it is installed.
     fn with_key(harness: &'static str, key: Option<&str>) -> Self {
-        let bin = Path::new(&env::var_os("SCOUT_TEST_HARNESSES").expect(NEEDS)).join("bin");
+        Self::installed_in(env::var_os("SCOUT_TEST_HARNESSES").expect(NEEDS).as_ref(), harness, key)
+    }
+
+    pub(crate) fn installed_in(dir: &Path, harness: &'static str, key: Option<&str>) -> Self {
+        let bin = dir.join("bin");
         let program = bin.join(harness).canonicalize().expect(NEEDS);
         let lab = Lab::new();
         let machine = lab.machine();

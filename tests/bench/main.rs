@@ -1,0 +1,44 @@
+//! `cargo bench`: Scout and its peers, timed side by side in the lab. Words after `--` pick parts.
+//!
+//! It needs Linux, root, npm, Python and the packages in `.ci/packages`.
+
+#![allow(clippy::unwrap_used)]
+
+mod asks;
+mod idle;
+mod measure;
+mod turns;
+
+// The tests' own machinery, of which the benchmark uses a part.
+#[allow(dead_code, unused_imports, unused_macros)]
+#[path = "../harnesses/mod.rs"]
+mod harnesses;
+#[allow(dead_code, unused_imports)]
+#[path = "../lab/mod.rs"]
+mod lab;
+#[allow(dead_code, unused_imports)]
+#[path = "../mock_model/mod.rs"]
+mod mock_model;
+#[allow(dead_code, unused_imports)]
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::env;
+
+fn main() {
+    let parts: [(&str, fn()); 6] = [
+        ("notify", asks::receipt_against_hcom),
+        ("round-trip", asks::round_trips),
+        ("large", asks::large_inputs),
+        ("idle", idle::pair),
+        ("mesh", idle::thirty_two_nodes),
+        ("turns", turns::cold_against_direct),
+    ];
+    let wanted: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for (name, part) in parts {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("\n{name}");
+            part();
+        }
+    }
+}

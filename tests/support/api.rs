@@ -1,0 +1,28 @@
+//! Calls to the API, for loads that a process for each ask could not make.
+
+use futures_util::future::join_all;
+use scout_node::{
+    Client, Home,
+    api::{AskRequest, Wishes},
+};
+
+use super::Host;
+
+impl Host {
+    /// Asks through the API from `clients` connections at once, and returns the flights' ids.
+    pub(crate) fn ask_many(&self, to: &str, clients: usize, prompts: &[String]) -> Vec<String> {
+        let home = Home::at(self.path(".openscout"));
+        let client = async |prompts: &[String]| {
+            let mut client = Client::connect_if_running(&home).await.unwrap().unwrap();
+            let mut ids = Vec::new();
+            for body in prompts {
+                let wishes = Wishes { to: Some(to.into()), ..Wishes::default() };
+                let request = AskRequest { body: body.clone(), wishes, ..AskRequest::default() };
+                ids.push(client.call(&request).await.unwrap().flight.id.to_string());
+            }
+            ids
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(join_all(prompts.chunks(prompts.len() / clients).map(client))).concat()
+    }
+}
