@@ -102,9 +102,12 @@ impl Spool {
         })
     }
 
-    /// Marks the turn as started, in a way that survives power loss.
     pub(super) fn start(&self, flight: &str) -> io::Result<()> {
-        File::create_new(self.file(flight, "turn"))?;
+        File::create_new(self.file(flight, "turn")).map(drop)
+    }
+
+    /// Makes the marks of started turns survive power loss.
+    pub(super) fn sync(&self) -> io::Result<()> {
         File::open(&self.dir)?.sync_all()?;
         File::open(self.root())?.sync_all()
     }

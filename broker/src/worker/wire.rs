@@ -48,7 +48,7 @@ pub(super) enum Control {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report<F = Finished> {
-    /// The turn is on disk as started.
+    /// The turn is marked as started.
     Accepted,
     Progress(Progress),
     /// There is more output in the spool.

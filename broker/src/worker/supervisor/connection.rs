@@ -11,16 +11,12 @@ use tokio::{
 use super::{
     interrupted,
     runner::Job,
-    ticket::{Handle, Ticket},
+    ticket::{Handle, Ticket, unrecorded},
 };
-use crate::{
-    harness::Failure,
-    turn::Reason,
-    worker::{
-        Launch,
-        spool::{Record, Spool},
-        wire::{Finished, Order, Report, VERSION, Wire},
-    },
+use crate::worker::{
+    Launch,
+    spool::{Record, Spool},
+    wire::{Finished, Order, Report, VERSION, Wire},
 };
 
 pub(super) struct Desk {
@@ -100,11 +96,7 @@ impl Desk {
                 self.turns.borrow_mut().insert(flight, turn.clone());
                 return Ok(Admission::Live(turn));
             }
-            (Some(_), Err(error)) => {
-                let dir = self.spool.dir().display();
-                let message = format!("nothing was run: cannot record the turn in {dir}: {error}");
-                Failure::new(Reason::HarnessFailed, message)
-            }
+            (Some(_), Err(error)) => unrecorded(&self.spool, &error),
             (None, _) => interrupted(),
         };
         Ok(Admission::Over(Box::new(Finished::of(failure))))

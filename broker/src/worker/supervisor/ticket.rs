@@ -2,11 +2,14 @@
 
 use std::{fs::File, io, rc::Rc};
 
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    task::spawn_blocking,
+};
 
 use crate::{
-    harness::{Ending, text},
-    turn::{MAX_TEXT_BYTES, Observed, Outcome, Output},
+    harness::{Ending, Failure, text},
+    turn::{MAX_TEXT_BYTES, Observed, Outcome, Output, Reason},
     worker::{
         Progress, output,
         spool::{Record, Spool},
@@ -69,6 +72,17 @@ impl Ticket {
         (ticket, Handle { state: changes, controls: control })
     }
 
+    /// Must succeed before the harness sees the prompt. The work starts at once, so an agent can
+    /// be booting meanwhile.
+    pub(super) fn sync_start(&self) -> impl Future<Output = Result<(), Failure>> + use<> {
+        let (spool, moved) = (self.spool.clone(), self.spool.clone());
+        let syncing = spawn_blocking(move || moved.sync());
+        async move {
+            let synced = syncing.await.unwrap_or_else(|error| Err(error.into()));
+            synced.map_err(|error| unrecorded(&spool, &error))
+        }
+    }
+
     pub(super) fn publish(&mut self) {
         if self.state.borrow().progress.as_deref() == Some(&self.progress) {
             return;
@@ -115,6 +129,12 @@ impl Ticket {
     }
 }
 
+pub(super) fn unrecorded(spool: &Spool, error: &io::Error) -> Failure {
+    let dir = spool.dir().display();
+    let message = format!("nothing was run: cannot record the turn in {dir}: {error}");
+    Failure::new(Reason::HarnessFailed, message)
+}
+
 /// Takes what the harness has newly said about itself.
 pub(super) fn merge(known: &mut Observed, new: Observed) {
     for (known, new) in [
@@ -131,7 +151,7 @@ pub(super) fn merge(known: &mut Observed, new: Observed) {
 
 /// The node is told without waiting for this, since it shows nothing until its own commit.
 fn sync_soon(written: io::Result<File>) {
-    tokio::task::spawn_blocking(|| {
+    spawn_blocking(|| {
         if let Err(error) = written.and_then(|file| file.sync_data()) {
             eprintln!("cannot record a turn: {error}");
         }
