@@ -2,6 +2,7 @@
 
 mod conformance;
 mod particulars;
+mod two_hosts;
 
 use std::{env, net::TcpListener, path::Path};
 
@@ -21,7 +22,7 @@ pub(crate) struct Rig {
     pub(crate) model: MockModel,
     pub(crate) harness: &'static str,
     machine: Machine,
-    _lab: Lab,
+    lab: Lab,
 }
 
 impl Rig {
@@ -65,7 +66,7 @@ impl Rig {
         ));
         host.project("vox");
         host.set_up();
-        Self { host, model, harness, machine, _lab: lab }
+        Self { host, model, harness, machine, lab }
     }
 
     /// Asks in a new session and returns the ref.
