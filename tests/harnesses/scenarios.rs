@@ -10,15 +10,17 @@ use crate::support::{Background, Host, signal, wait_until};
 const ASKS_TO_DELETE: &str = "ask a 'rm -r build'; verdict; result $behavior";
 
 #[test]
-fn a_permission_prompt_is_shown_and_the_first_answer_wins() {
-    let host = host();
-    fakes::claude(&host, ASKS_TO_DELETE);
-    let ask = host.ask(&["--to", "vox", "x"]);
-    assert_eq!(host.reaches(&ask, "waiting")["approvals"][0]["detail"], "rm -r build");
-    assert!(host.scout(&["status", "--blocked"]).ok().contains(&ask["ref:".len()..]));
-    host.scout(&["approve", &ask]).ok();
-    assert_eq!(host.scout(&["deny", &ask]).code, Some(1));
-    assert_eq!(answer(&host.ended(&ask)), "allow");
+fn a_permission_prompt_shows_on_the_askers_node_and_the_first_answer_wins() {
+    let (mini, laptop) = (host(), Host::new("laptop"));
+    fakes::claude(&mini, ASKS_TO_DELETE);
+    laptop.join(&mini);
+    wait_until("the laptop lists vox", || laptop.scout(&["who"]).ok().contains("vox"));
+    let ask = laptop.ask(&["--to", "vox.node:mini", "x"]);
+    assert_eq!(laptop.reaches(&ask, "waiting")["approvals"][0]["detail"], "rm -r build");
+    assert!(laptop.scout(&["status", "--blocked"]).ok().contains(&ask["ref:".len()..]));
+    laptop.scout(&["approve", &ask]).ok();
+    assert_eq!(mini.scout(&["deny", &ask]).code, Some(1));
+    assert_eq!(answer(&laptop.ended(&ask)), "allow");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 
 use super::{answer, assert_failed, fakes, host, is_running, pid_in, ps, supervisor};
-use crate::support::{signal, wait_until};
+use crate::support::{Run, signal, wait_until};
 
 const MIB: usize = 1 << 20;
 
@@ -103,6 +103,24 @@ fn a_result_waits_in_the_spool_for_a_node_that_is_down() {
     assert_eq!(answer(&host.ended(&ask)), "Done\n");
     assert_eq!(host.read("supervisor").lines().count(), 1);
     assert_eq!(host.scout(&["tail", &ask]).ok(), "Done\n");
+}
+
+#[test]
+fn an_upgrade_costs_neither_a_running_turn_nor_the_next() {
+    let host = host();
+    host.harness("gated", "echo run >> ~/runs; until [ -e ~/go ]; do sleep 0.02; done; echo Done");
+    let install = host.script("upgrade", "cp $SCOUT ~/new && mv ~/new ~/scout && ~/scout \"$@\"");
+    let upgrade =
+        |args: &[&str]| Run::from(host.program(&install).args(args).output().unwrap()).ok();
+    upgrade(&["node", "restart"]);
+    let running = host.ask(&["--to", "vox#gated", "x"]);
+    host.reaches(&running, "running");
+
+    upgrade(&["--version"]);
+    assert_eq!(answer(&host.ended(&host.ask(&["--to", "vox#echo", "old node"]))), "old node");
+    upgrade(&["node", "restart"]);
+    host.write("go", "");
+    assert_eq!((answer(&host.ended(&running)), &*host.read("runs")), ("Done\n", "run\n"));
 }
 
 #[cfg(target_os = "linux")]

@@ -13,8 +13,8 @@ fn a_laptop_asks_follows_up_and_approves(harness: &'static str) {
     let machine = mini.lab.machine();
     let laptop = Host::bare("laptop", Some(machine.name()));
     laptop.set_up();
-    let invite = mini.host.json(&["mesh", "invite"]);
-    laptop.scout(&["mesh", "join", invite["code"].as_str().unwrap()]).ok();
+
+    laptop.scout(&["mesh", "join", &mini.host.invite("code")]).ok();
     wait_until("the laptop lists vox", || laptop.scout(&["who"]).ok().contains("vox"));
 
     let vox = format!("vox.harness:{harness}.node:mini");
