@@ -149,7 +149,13 @@ async fn accept_streams(session: &Arc<Session>) -> Result<(), Break> {
 /// Only a failed lane breaks the link. A caller that hangs up has merely lost interest.
 async fn serve_stream(session: Arc<Session>, mut stream: Stream) -> Result<(), Break> {
     match stream.rx.recv().await {
-        Ok(Opening::Lane(lane)) => return delivery::receive_lane(&session, lane, stream).await,
+        Ok(Opening::Lane(lane)) => {
+            // Whoever an outcome wakes must find the link, or `tail` would end without the output.
+            let (mut links, peer) = (session.node.links.subscribe(), session.link.peer());
+            let is_ours = |link: &Arc<Link>| Arc::ptr_eq(link, &session.link);
+            let _ = links.wait_for(|links| links.get(&peer).is_some_and(is_ours)).await;
+            return delivery::receive_lane(&session, lane, stream).await;
+        }
         Ok(Opening::Fetch(fetch)) => drop(texts::serve(&session, fetch, stream).await),
         Ok(Opening::Call { path, json }) => drop(calls::serve(&session, &path, json, stream).await),
         Ok(Opening::Greeting) | Err(_) => {}
