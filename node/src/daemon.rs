@@ -12,6 +12,8 @@ use rustix::{
 };
 use scout_broker::unix_socket;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{Home, Refusal, VERSION, api, control, home::file_error, node::Node};
 
@@ -25,7 +27,7 @@ pub async fn run(home: Home, ready: impl FnOnce()) -> Result<(), Refusal> {
     home.create()?;
     let _lock = lock(&home)?;
     raise_descriptor_limit();
-    let _ = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).try_init();
+    start_log();
     let listen = |kind| signal(kind).map_err(|e| Refusal::new("internal", format!("signals: {e}")));
     let (mut terminate, mut interrupt) =
         (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
@@ -61,6 +63,13 @@ fn lock(home: &Home) -> Result<File, Refusal> {
         }
         Err(error) => Err(file_error("lock", &path, error)),
     }
+}
+
+/// Only Scout's own events: quinn warns of every unroutable address and of strangers' packets.
+fn start_log() {
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).finish();
+    let targets = Targets::new().with_target("scout", Level::INFO).with_default(Level::ERROR);
+    let _ = log.with(targets).try_init();
 }
 
 fn raise_descriptor_limit() {
