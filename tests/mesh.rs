@@ -155,14 +155,15 @@ fn a_revocation_reaches_everyone_and_ends_that_nodes_asks() {
     mini.harness("gated", GATED);
     [&desk, &away, &laptop].iter().for_each(|host| host.join(&mini));
     away.sees(&laptop, "online");
+    desk.sees(&laptop, "online");
     let handle = laptop.ask(&["--to", "vox#gated", "work"]);
     laptop.reaches(&handle, "running");
     away.scout(&["node", "stop"]).ok();
     desk.sees(&away, "offline");
 
     assert_eq!(desk.json(&["mesh", "revoke", "laptop"])["offline"][0]["name"], "away");
-    assert_ne!(mini.ended(&handle)["state"], "completed");
     assert_eq!(mini.members(), ["away", "desk"]);
+    assert_ne!(mini.ended(&handle)["state"], "completed");
     assert_eq!(laptop.ended(&handle)["state"], "failed");
     warns(&laptop, &["revoked by desk", "scout mesh leave"]);
     assert_eq!(laptop.diagnosis("revoked")["severity"], "failure");
@@ -195,7 +196,7 @@ fn machines_that_only_the_revoked_one_vouches_for_need_a_choice() {
 
     assert!(revoke(&["stolen", "--keep", "desk"]).ok().contains("Kept desk"));
     assert_eq!(mini.members(), ["desk"]);
-    wait_until("desk hears", || desk.members() == ["mini"]);
+    assert_eq!(desk.members(), ["mini"]);
     desk.scout(&["mesh", "ping", "mini"]).ok();
 }
 
@@ -204,6 +205,8 @@ fn two_keys_with_one_name_are_two_peers_until_one_is_renamed() {
     let [laptop, mini, mut twin] = hosts(["laptop", "mini", "mini"]);
     mini.join(&laptop);
     twin.join(&laptop);
+    twin.sees(&mini, "online");
+    laptop.scout(&["mesh", "ping"]).ok();
     assert_eq!(laptop.members(), ["mini", "mini"]);
     laptop.scout(&["mesh", "ping", "mini"]).fails_with(&[&twin.id()[..8], "scout mesh rename"]);
     laptop.scout(&["mesh", "ping", &twin.id()[..8]]).ok();

@@ -86,7 +86,7 @@ pub(crate) fn canonical(address: SocketAddr) -> SocketAddr {
 }
 
 /// A link-local IPv6 address works only with an interface number, which differs between hosts.
-fn needs_scope(ip: IpAddr) -> bool {
+pub(crate) fn needs_scope(ip: IpAddr) -> bool {
     matches!(ip, IpAddr::V6(v6) if v6.is_unicast_link_local())
 }
 

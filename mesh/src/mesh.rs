@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
@@ -17,13 +17,16 @@ use crate::{
     Settings, Source, Unreachable,
     discovery::Announcer,
     interfaces::is_dialable,
-    peers::{self, Peers, SavedFile},
+    peers::{self, Peer, Peers, SavedFile},
     transport::{CloseCode, Endpoint, Protocol},
 };
 
 const MIN_SAVE_GAP: Duration = Duration::from_secs(1);
 /// How stale "last seen" can be after a crash.
 const MAX_SAVE_GAP: Duration = Duration::from_secs(300);
+/// A closed connection lingers for three probe timeouts, and quinn does not say when it is gone.
+const MAX_RELEASE_TIME: Duration = Duration::from_secs(5);
+const RELEASE_CHECK: Duration = Duration::from_millis(10);
 const MAX_WAITING_JOINERS: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +69,16 @@ impl Mesh {
     /// Acts on the authority's present view before it returns.
     pub fn trust_changed(&self) {
         self.peers.trust_changed();
+    }
+
+    /// Sends the trust records now, and returns the members that did not confirm them.
+    pub async fn spread_records(&self) -> Vec<NodeId> {
+        let confirm = async |peer: Arc<Peer>| (!peer.confirm_records().await).then_some(peer.id);
+        join_all(self.peers.members().into_iter().map(confirm))
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// Where others can dial this node.
@@ -144,6 +157,18 @@ impl Mesh {
             peer.nudge();
         }
         save_or_warn(&self.peers, &self.saved).await;
+    }
+
+    /// Resolves once the mesh has been closed and dropped and its last connection has let go of the
+    /// port, so that the next mesh in this process gets the same one.
+    pub fn released(&self) -> impl Future<Output = ()> + Send + use<> {
+        let bound = self.peers.endpoint.bound();
+        async move {
+            let deadline = Instant::now() + MAX_RELEASE_TIME;
+            while std::net::UdpSocket::bind(bound).is_err() && Instant::now() < deadline {
+                sleep(RELEASE_CHECK).await;
+            }
+        }
     }
 
     /// Tells the peers, so that they show this node as offline at once.

@@ -152,7 +152,11 @@ impl Membership {
             self.ledger.reset()?;
             network.take()
         };
+        let released = old.as_ref().map(|old| old.mesh.released());
         self.shut_down(old).await;
+        if let Some(released) = released {
+            released.await;
+        }
         Ok(())
     }
 

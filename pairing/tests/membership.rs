@@ -40,11 +40,11 @@ impl Node {
     }
 
     async fn stop(self) -> TempDir {
-        let address = self.membership.mesh().unwrap().addresses()[0];
+        let released = self.membership.mesh().unwrap().released();
         self.membership.close().await;
         self.links.lock().clear();
         drop(self.membership);
-        until("the port is free", || std::net::UdpSocket::bind(address).is_ok()).await;
+        released.await;
         self.dir
     }
 

@@ -1,10 +1,7 @@
 //! The task that advertises this node, listens for others and follows the host's interfaces.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -20,7 +17,7 @@ use crate::{NodeKey, PROTOCOL_VERSION, Settings, interfaces::Interfaces, peers::
 /// There is no portable notice of a changed interface.
 const INTERFACE_POLL: Duration = Duration::from_secs(2);
 /// Beacons are frequent while a member is missing or an invite is open, and rare otherwise.
-const EAGER_BEACON_GAP: Duration = Duration::from_secs(3);
+const EAGER_BEACON_GAP: Duration = Duration::from_secs(4);
 const SETTLED_BEACON_GAP: Duration = Duration::from_secs(30);
 /// Anyone can ask for a beacon, so answers are paced.
 const MIN_BEACON_GAP: Duration = Duration::from_millis(200);
@@ -30,7 +27,8 @@ pub(crate) struct Announcer {
     mdns: Option<Mdns>,
     beacon: Option<Beacon>,
     invites: Mutex<Vec<u16>>,
-    searching: AtomicBool,
+    /// When a search was asked for that has not gone out yet.
+    searching: Mutex<Option<Instant>>,
     wake: Notify,
     /// Why a way of discovery that is turned on could not start.
     pub(crate) failures: Vec<String>,
@@ -54,7 +52,7 @@ impl Announcer {
             mdns: mdns.flatten(),
             beacon: beacon.flatten(),
             invites: Mutex::default(),
-            searching: AtomicBool::new(true),
+            searching: Mutex::new(Some(Instant::now())),
             wake: Notify::new(),
             failures,
         });
@@ -76,7 +74,7 @@ impl Announcer {
 
     /// Asks every node in reach to advertise itself now.
     pub(crate) fn search(&self) {
-        self.searching.store(true, Ordering::Relaxed);
+        *self.searching.lock() = Some(Instant::now());
         self.wake.notify_one();
         if let Some(mdns) = &self.mdns {
             mdns.search();
@@ -109,13 +107,16 @@ impl Announcer {
             {
                 mdns.publish(published.insert(advert.clone()));
             }
+            let searching = self.searching.lock().take();
+            if let Some(since) = searching {
+                peers.nearby.lock().searched(since);
+            }
             let eager = self.has_invites() || peers.members().iter().any(|peer| !peer.is_linked());
             let gap = if eager { EAGER_BEACON_GAP } else { SETTLED_BEACON_GAP };
             if let Some(beacon) = &self.beacon
-                && (woken || last_beacon.elapsed() >= gap)
+                && (woken || searching.is_some() || last_beacon.elapsed() >= gap)
             {
-                let searching = self.searching.swap(false, Ordering::Relaxed);
-                beacon.send(&self.key, advert, searching, &interfaces).await;
+                beacon.send(&self.key, advert, searching.is_some(), &interfaces).await;
                 last_beacon = Instant::now();
             }
             if woken {

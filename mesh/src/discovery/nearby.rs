@@ -14,6 +14,9 @@ const MAX_ADDRESSES: usize = 8;
 /// Two of a settled node's beacons may be missed. mDNS reports departures itself.
 const BEACON_LIFETIME: Duration = Duration::from_secs(100);
 
+/// A node that has not answered a search by then is gone, whatever it last said.
+const ANSWER_TIME: Duration = Duration::from_secs(5);
+
 /// A node heard on the local network. Nothing about it is proven.
 #[derive(Clone, Debug)]
 pub struct Neighbour {
@@ -41,7 +44,10 @@ impl Neighbour {
 }
 
 #[derive(Default)]
-pub(crate) struct Nearby(BTreeMap<NodeId, Entry>);
+pub(crate) struct Nearby {
+    nodes: BTreeMap<NodeId, Entry>,
+    last_search: Option<Instant>,
+}
 
 /// Each way of hearing has its own view of the invites, so a stale one cannot hide the other's.
 struct Entry {
@@ -52,13 +58,13 @@ struct Entry {
 impl Nearby {
     pub(crate) fn record(&mut self, sighting: &Sighting, now: Instant) {
         let Sighting { advert, source, .. } = sighting;
-        if self.0.len() >= MAX_NODES && !self.0.contains_key(&advert.id) {
-            let stalest = self.0.iter().min_by_key(|(_, entry)| entry.neighbour.last_heard());
+        if self.nodes.len() >= MAX_NODES && !self.nodes.contains_key(&advert.id) {
+            let stalest = self.nodes.iter().min_by_key(|(_, entry)| entry.neighbour.last_heard());
             if let Some((&id, _)) = stalest {
-                self.0.remove(&id);
+                self.nodes.remove(&id);
             }
         }
-        let Entry { neighbour, invites } = self.0.entry(advert.id).or_insert_with(|| Entry {
+        let Entry { neighbour, invites } = self.nodes.entry(advert.id).or_insert_with(|| Entry {
             neighbour: Neighbour {
                 id: advert.id,
                 version: advert.version,
@@ -85,14 +91,21 @@ impl Nearby {
     }
 
     pub(crate) fn left_mdns(&mut self, short_id: &str) {
-        for entry in self.0.values_mut().filter(|entry| entry.neighbour.id.short() == short_id) {
+        for entry in self.nodes.values_mut().filter(|entry| entry.neighbour.id.short() == short_id)
+        {
             entry.neighbour.heard_by_mdns = None;
         }
     }
 
+    pub(crate) fn searched(&mut self, now: Instant) {
+        self.last_search = Some(now);
+    }
+
     pub(crate) fn list(&self, now: Instant) -> impl Iterator<Item = &Neighbour> {
-        (self.0.values().map(|entry| &entry.neighbour))
+        let settled = self.last_search.filter(|search| now - *search >= ANSWER_TIME);
+        (self.nodes.values().map(|entry| &entry.neighbour))
             .filter(move |node| node.heard_by_mdns.is_some() || node.beacon_is_fresh(now))
+            .filter(move |node| settled.is_none_or(|search| node.heard_since(search)))
     }
 }
 
@@ -122,6 +135,17 @@ mod tests {
         }
         assert_eq!(nearby.list(now).count(), MAX_NODES);
         assert_eq!(nearby.list(now).next().unwrap().addresses.len(), MAX_ADDRESSES);
+    }
+
+    #[test]
+    fn a_node_that_ignores_a_search_is_gone() {
+        let (mut nearby, now) = (Nearby::default(), Instant::now());
+        let later = now + Duration::from_secs(1);
+        nearby.record(&sighting(1, 1, Source::Mdns), now);
+        nearby.searched(later);
+        nearby.record(&sighting(2, 1, Source::Mdns), later);
+        assert_eq!(nearby.list(later).count(), 2);
+        assert_eq!(nearby.list(later + ANSWER_TIME).count(), 1);
     }
 
     #[test]

@@ -63,7 +63,8 @@ impl AddressBook {
 
     /// Notes that the peer proved its key at `address`, and returns how that was first learnt.
     pub(crate) fn prove(&mut self, address: SocketAddr, otherwise: Source) -> Source {
-        let source = self.source_of(address).unwrap_or(otherwise);
+        let known = self.source_of(address).filter(|source| *source != Source::Inbound);
+        let source = known.unwrap_or(otherwise);
         self.hints.retain(|(known, _)| *known != address);
         self.proven.retain(|(known, _)| *known != address);
         self.proven.insert(0, (address, source));
@@ -100,7 +101,7 @@ impl AddressBook {
         distinct(self.proven().take(2).chain(self.reported.iter().copied()))
     }
 
-    fn source_of(&self, address: SocketAddr) -> Option<Source> {
+    pub(super) fn source_of(&self, address: SocketAddr) -> Option<Source> {
         let mut known = self.proven.iter().chain(&self.hints);
         (known.find(|(known, _)| *known == address).map(|(_, source)| *source))
             .or(self.reported.contains(&address).then_some(Source::Member))

@@ -76,7 +76,7 @@ async fn dial(peers: &Arc<Peers>, peer: &Arc<Peer>, backoff: &mut Backoff) {
             let book = peer.book.lock();
             (book.all(), book.proven().collect::<Vec<_>>(), book.typed().to_vec())
         };
-        if addresses.is_empty() && in_flight.is_empty() {
+        if addresses.is_empty() && typed.is_empty() {
             peer.failed(Unreachable::NoAddress);
         }
         for address in addresses {
@@ -99,7 +99,11 @@ async fn dial(peers: &Arc<Peers>, peer: &Arc<Peer>, backoff: &mut Backoff) {
             tokio::select! {
                 _ = &mut pause => break,
                 Some(found) = lookups.next() => {
-                    let found = found.into_iter().flatten().filter(|found| in_flight.insert(*found));
+                    let found = found.unwrap_or_default();
+                    if found.is_empty() && peer.book.lock().all().is_empty() {
+                        peer.failed(Unreachable::NoAddress);
+                    }
+                    let found = found.into_iter().filter(|found| in_flight.insert(*found));
                     attempts.extend(found.map(|address| attempt(address, Source::Typed)));
                 }
                 Some((address, source, dialled)) = attempts.next() => {

@@ -143,7 +143,7 @@ async fn install(
     let found_by = peer.book.lock().prove(connection.address(), source);
     peer.history.lock().failure = LastFailure::default();
     let link = Link::new(connection, peers.changes.clone());
-    let session = Arc::new(Session::new(link.clone(), instance, found_by));
+    let session = Arc::new(Session::new(link.clone(), instance));
     peer.current.send_replace(Some(session.clone()));
     // Checked after the session is visible, so a removal either sees it or is seen here.
     if peer.removed.is_cancelled() {

@@ -94,13 +94,20 @@ impl Peer {
             return Presence { last_seen: history.last_seen, failure, clones, ..known };
         };
         let connection = &session.link.connection;
+        let address = connection.address();
         Presence {
             online: true,
             last_seen: Some(epoch_ms()),
-            route: Some((connection.address(), session.found_by)),
+            route: Some((address, book.source_of(address).unwrap_or(Source::Inbound))),
             rtt: Some(connection.rtt()),
             ..known
         }
+    }
+
+    /// Whether the peer is linked and has taken every trust record held here.
+    pub(crate) async fn confirm_records(&self) -> bool {
+        let Some(session) = self.session() else { return false };
+        matches!(tokio::time::timeout(DIAL_TIMEOUT, session.ping()).await, Ok(Some(_)))
     }
 
     /// Times a round trip, dialling first if need be, or finds out why there can be none.

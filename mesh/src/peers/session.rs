@@ -24,7 +24,6 @@ const RECORDS_PER_FRAME: usize = 32;
 pub(super) struct Session {
     pub(super) link: Link,
     pub(super) instance: Instance,
-    pub(super) found_by: Source,
     /// The highest ping wanted, and the highest answered. An answer settles all earlier pings.
     asked: watch::Sender<u64>,
     answered: watch::Sender<u64>,
@@ -33,12 +32,13 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(link: Link, instance: Instance, found_by: Source) -> Self {
+    pub(super) fn new(link: Link, instance: Instance) -> Self {
         let [asked, answered, owed] = [0; 3].map(watch::Sender::new);
-        Self { link, instance, found_by, asked, answered, owed }
+        Self { link, instance, asked, answered, owed }
     }
 
-    /// The round trip through the peer's process, or `None` if the link closes first.
+    /// The round trip through the peer's process, or `None` if the link closes first. Unsent news
+    /// goes ahead of the ping, so an answer also shows that the peer has taken it.
     pub(super) async fn ping(&self) -> Option<Duration> {
         let (start, mut number) = (Instant::now(), 0);
         self.asked.send_modify(|asked| {
@@ -64,7 +64,12 @@ impl Session {
             ended = self.write(&peers, &mut control.tx) => ended,
         };
         let connection = &self.link.connection;
-        tracing::info!(peer = ?peer.id, cause = ?ended.err(), "unlinked");
+        let cause = connection.close_reason().or(ended.err().map(|error| error.to_string()));
+        tracing::info!(peer = ?peer.id, cause, "unlinked");
+        // The peer may have moved while the link was up.
+        if peer.book.lock().source_of(connection.address()).is_none() {
+            peer.book.lock().prove(connection.address(), Source::Inbound);
+        }
         if let Some(refusal) = connection.refusal() {
             peer.failed(refusal);
         }
@@ -137,7 +142,10 @@ impl Session {
                 changes.changed().await
             };
             let frames = tokio::select! {
-                _ = asked.changed() => vec![Control::Ping(*asked.borrow_and_update())],
+                _ = asked.changed() => {
+                    let ping = Control::Ping(*asked.borrow_and_update());
+                    self.news(peers, &mut told).into_iter().chain([ping]).collect()
+                }
                 _ = owed.changed() => vec![Control::Pong(*owed.borrow_and_update())],
                 _ = news => {
                     let news = self.news(peers, &mut told);

@@ -126,6 +126,10 @@ impl Connection {
         self.quic.close_reason().is_none()
     }
 
+    pub(crate) fn close_reason(&self) -> Option<String> {
+        self.quic.close_reason().map(|reason| reason.to_string())
+    }
+
     pub(crate) fn timed_out(&self) -> bool {
         self.quic.close_reason() == Some(ConnectionError::TimedOut)
     }

@@ -18,7 +18,7 @@ use super::{
     frame::MAX_STRANGER_FRAME_BYTES,
     tls::Tls,
 };
-use crate::{NodeId, NodeKey};
+use crate::{NodeId, NodeKey, interfaces::needs_scope};
 
 pub(crate) const DEFAULT_PORT: u16 = 43140;
 /// QUIC restarts the idle timer at the first unanswered keep-alive, so silence shows within their
@@ -29,6 +29,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(3);
 pub(crate) const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
 /// The default of 333 ms would make one lost packet cost a second on a LAN.
 const INITIAL_RTT: Duration = Duration::from_millis(40);
+/// A link-local address cannot be passed to other members, so any other should win the race.
+const LINK_LOCAL_HANDICAP: Duration = Duration::from_millis(250);
 /// Past this the oldest newcomer is dropped, so a flood cannot lock members out.
 const MAX_NEWCOMERS: usize = 128;
 /// Past this a dialer must first show that it receives at its address.
@@ -119,6 +121,9 @@ impl Endpoint {
     ) -> Result<Connection, Unreachable> {
         if self.bound.ip().is_loopback() && !address.ip().is_loopback() {
             return Err(Unreachable::NoAddress);
+        }
+        if needs_scope(address.ip()) {
+            tokio::time::sleep(LINK_LOCAL_HANDICAP).await;
         }
         let config = match protocol {
             Protocol::Member => self.member.clone(),

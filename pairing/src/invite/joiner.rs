@@ -22,7 +22,8 @@ use crate::{
 
 /// Covers a few lost adverts.
 const SEARCH_TIME: Duration = Duration::from_secs(5);
-const SEARCH_GAP: Duration = Duration::from_millis(25);
+const SEARCH_GAP: Duration = Duration::from_millis(1500);
+const LOOK_GAP: Duration = Duration::from_millis(10);
 /// Anyone can advertise the number, and each node that is tried gets one guess at the words.
 const MAX_CANDIDATES: usize = 3;
 
@@ -112,8 +113,12 @@ impl PendingJoin {
         let is_own = local.numbers().contains(&code.number);
         let mut failure =
             if is_own { JoinError::OwnInvite } else { JoinError::NotFound(code.number) };
-        mesh.search();
+        let mut next_search = Instant::now();
         while Instant::now() < deadline {
+            if Instant::now() >= next_search {
+                mesh.search();
+                next_search = Instant::now() + SEARCH_GAP;
+            }
             for node in mesh.nearby().into_iter().filter(|node| node.invites.contains(&code.number))
             {
                 if answered.len() >= MAX_CANDIDATES
@@ -140,7 +145,7 @@ impl PendingJoin {
             if !answered.is_empty() {
                 break;
             }
-            sleep(SEARCH_GAP).await;
+            sleep(LOOK_GAP).await;
         }
         Err(failure)
     }

@@ -73,11 +73,11 @@ impl Answer for RevokeRequest {
         let keep = keep.collect::<Result<Vec<_>, Refusal>>()?;
         let (before, dependents) = (node.roster(), node.membership.dependents(id));
         let revoked = node.membership.revoke(id, &keep).map_err(|e| refusal("cannot_revoke", e))?;
-        let remaining = node.roster().members.into_keys();
+        let untold = spread_records(node).await;
         Ok(Revoked {
             revoked: refs(&before, revoked),
             kept: refs(&before, dependents.into_iter().filter(|id| keep.contains(id))),
-            offline: refs(&before, remaining.filter(|id| !node.membership.presence(*id).online)),
+            offline: refs(&before, untold),
         })
     }
 }
@@ -109,6 +109,7 @@ impl Answer for RenameRequest {
             document.entry("node").or_insert(Item::Table(Table::new()))["name"] = value(&name);
         })?;
         node.membership.rename(&name).map_err(|error| refusal("cannot_rename", error))?;
+        spread_records(node).await;
         Ok(node_ref(roster.id, &name))
     }
 }
@@ -176,6 +177,14 @@ impl Answer for AddAddressRequest {
                 .next("check the free space, then run `scout mesh add-address` again")
         })?;
         Ok(AddedAddress { node: found, address })
+    }
+}
+
+/// Once the command returns, every member that can be reached has acted. Returns the others.
+async fn spread_records(node: &Node) -> Vec<NodeId> {
+    match node.membership.mesh() {
+        Some(mesh) => mesh.spread_records().await,
+        None => Vec::new(),
     }
 }
 
