@@ -14,5 +14,7 @@ mod lab;
 mod mesh;
 #[cfg(target_os = "linux")]
 mod mock_model;
+#[cfg(target_os = "linux")]
+mod networks;
 mod node;
 mod support;

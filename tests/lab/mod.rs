@@ -2,12 +2,12 @@
 //!
 //! These tests need root and the packages in `.ci/packages`, so they run only with `--include-ignored`.
 
-#![allow(clippy::unwrap_used)]
-
 mod chaos;
 mod faults;
 mod namespace;
 mod network;
+mod station;
 
 pub(crate) use namespace::Namespace;
 pub(crate) use network::{Lab, Machine};
+pub(crate) use station::Station;

@@ -57,14 +57,15 @@ impl Lab {
         machine
     }
 
-    /// Gives the machine an interface `eth<network>` with an address of each family.
+    /// Gives the machine an interface `eth<network>` with an address of each family. It sends
+    /// packets one by one, as on a wire, so that faults act on packets and not on batches.
     pub(crate) fn plug(&self, machine: &Machine, network: u8) {
         let (port, name) = (machine.port(network), machine.name());
         self.switch.ip(&format!(
             "link add name {port} up master net{network} type veth peer name eth{network} netns {name}"
         ));
         machine.ip(&format!(
-            "address add {}/24 dev eth{network}\naddress add {}/64 dev eth{network}\nlink set eth{network} up",
+            "address add {}/24 dev eth{network}\naddress add {}/64 dev eth{network}\nlink set eth{network} up gso_max_segs 1",
             machine.ipv4(network),
             machine.ipv6(network),
         ));
