@@ -63,6 +63,13 @@ impl Directory {
     }
 }
 
+impl Offer {
+    /// Whether it has modes, and this is not one of them.
+    pub(crate) fn lacks(&self, mode: Permissions) -> bool {
+        !self.permissions.is_empty() && !self.permissions.contains(&mode)
+    }
+}
+
 impl Agent {
     pub fn answers_to(&self, name: &str) -> bool {
         self.name == name || self.contested.as_deref() == Some(name)

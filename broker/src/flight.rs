@@ -40,6 +40,8 @@ pub struct Assignment {
     pub model: Option<Choice>,
     pub effort: Option<Choice>,
     pub permissions: Permissions,
+    /// The harness cannot promise to keep to that mode.
+    pub unenforced: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,6 +24,7 @@ pub(crate) struct Runtime {
     pub model: Option<Choice>,
     pub effort: Option<Choice>,
     pub permissions: Permissions,
+    pub unenforced: bool,
 }
 
 /// `session` is the runtime of the session that the ask continues. `ceiling` is the mode of the
@@ -67,20 +68,23 @@ pub(crate) fn choose(
     let default = || Choice { value: directory.default_harness.clone(), source: Source::Config };
     let usual = session.map_or(Permissions::Ask, |session| session.permissions);
     let cap = ceiling.unwrap_or(Permissions::Full).min(directory.max_permissions);
-    let runtime = Runtime {
+    let mut runtime = Runtime {
         harness: harness.choice.unwrap_or_else(default),
         model: model.choice,
         effort: effort.choice,
         permissions: wishes.permissions.unwrap_or(usual.min(cap)),
+        unenforced: false,
     };
     if let Some(ceiling) = ceiling.filter(|ceiling| runtime.permissions > *ceiling) {
         let message = format!("a worker in {} mode cannot ask for more", ceiling.name());
         return Err(Refusal::new("permissions_capped", message).next("leave --permissions out"));
     }
     let offer = check_offer(&runtime.harness.value, runtime.permissions, directory, &place.name)?;
-    if wishes.permissions.is_some_and(|mode| !offer.permissions.contains(&mode)) {
+    let asked_for = wishes.permissions.is_some_and(|mode| !offer.permissions.contains(&mode));
+    if asked_for || escapes(offer, runtime.permissions, cap) {
         return Err(unenforceable(&runtime.harness.value, runtime.permissions, offer));
     }
+    runtime.unenforced = offer.lacks(runtime.permissions);
     check_model(&runtime, offer)?;
     check_effort(&runtime, offer)?;
     Ok(runtime)
@@ -110,12 +114,18 @@ pub(crate) fn check_offer<'a>(
             "its owner can set max_permissions = \"{wanted}\" under [workers] in its config.toml"
         )));
     }
-    // The default mode always runs: it passes on whatever the harness asks, and promises no more.
-    let promised = permissions != Permissions::Ask && !offer.permissions.is_empty();
-    if promised && !offer.permissions.contains(&permissions) {
+    if escapes(offer, permissions, directory.max_permissions) {
         return Err(unenforceable(harness, permissions, offer));
     }
     Ok(offer)
+}
+
+/// An agent that cannot enforce `ask` still runs in it by default, passing on whatever it does
+/// ask. It may edit unasked, so it must not run under a cap that forbids that. A command has no
+/// modes: its owner chose what it does.
+fn escapes(offer: &Offer, mode: Permissions, cap: Permissions) -> bool {
+    let tolerated = mode == Permissions::Ask && cap >= Permissions::Edit;
+    offer.lacks(mode) && !tolerated
 }
 
 fn unenforceable(harness: &str, mode: Permissions, offer: &Offer) -> Refusal {

@@ -21,7 +21,9 @@ fn place(name: &str, key: &str, agents: &[(&str, &[&str])]) -> Place {
     };
     let echo = Offer { missing: None, takes_model: false, efforts: vec![], permissions: vec![] };
     let pi = Offer { missing: Some("pi is not installed".into()), ..real.clone() };
-    let harnesses = [("claude", real.clone()), ("codex", real), ("echo", echo), ("pi", pi)];
+    let kimi = Offer { permissions: vec![Permissions::Edit], ..real.clone() };
+    let harnesses =
+        [("kimi", kimi), ("claude", real.clone()), ("codex", real), ("echo", echo), ("pi", pi)];
     let directory = Directory {
         agents: agents.iter().map(agent).collect(),
         harnesses: harnesses.map(|(name, offer)| (name.to_owned(), offer)).into(),
@@ -131,4 +133,13 @@ fn a_worker_passes_on_no_more_than_its_own_mode() {
     assert_eq!(runtime.permissions, Permissions::ReadOnly);
     let more = settle("vox", serde_json::json!({"permissions": "ask"}), None, ceiling);
     assert_eq!(more.unwrap_err().code, "permissions_capped");
+}
+
+#[test]
+fn a_harness_that_edits_unasked_says_so_and_runs_under_no_cap_below_edit() {
+    let settle = |wishes, ceiling| settle("vox#kimi", wishes, None, ceiling);
+    assert!(settle(serde_json::json!({}), None).unwrap().unenforced);
+    assert!(!settle(serde_json::json!({"permissions": "edit"}), None).unwrap().unenforced);
+    assert!(settle(serde_json::json!({"permissions": "ask"}), None).is_err());
+    assert!(settle(serde_json::json!({}), Some(Permissions::Ask)).is_err());
 }

@@ -128,6 +128,7 @@ impl Broker {
                 model: runtime.model,
                 effort: runtime.effort,
                 permissions: runtime.permissions,
+                unenforced: runtime.unenforced,
             };
             Ok(Route { executor: place.site.clone(), assignment, continues: None, folder: None })
         };

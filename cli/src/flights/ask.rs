@@ -112,6 +112,9 @@ impl Ask {
         let mut client = context.client().await?;
         let accepted = client.call_through_restarts(&request).await?;
         drop(request);
+        if accepted.flight.permissions_unenforced {
+            output::note("warning: this harness passes on what it asks, but may also act unasked");
+        }
         if self.notify {
             let failed = !accepted.receipt.ok && !context.json;
             let report = with(&accepted, json!({"replyMode": "notify"}));

@@ -37,6 +37,8 @@ pub struct FlightView {
     /// False while the executor is offline, when `state` is the last that it reported.
     pub reachable: bool,
     pub permissions: Permissions,
+    /// The harness passes on what it asks, but may do other things unasked.
+    pub permissions_unenforced: bool,
     pub execution_resolution: ExecutionResolution,
     pub approvals: Vec<Approval>,
     /// Requests whose answer from this node is on its way to the executor.
@@ -145,6 +147,7 @@ impl FlightView {
             executor,
             reachable: away.is_none(),
             permissions: work.permissions,
+            permissions_unenforced: work.unenforced,
             execution_resolution: ExecutionResolution {
                 schema_version: "openscout.execution-resolution.v1".into(),
                 harness: Dimension::new(Some(work.harness), None, None),

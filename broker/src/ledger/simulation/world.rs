@@ -389,6 +389,7 @@ pub(in crate::ledger) fn job(session: SessionId) -> Job {
             model: None,
             effort: None,
             permissions: Permissions::Ask,
+            unenforced: false,
         },
         title: "hi".into(),
         deadline_ms: None,
