@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     asks::GATED,
-    support::{Host, Run, wait_for, wait_until},
+    support::{Host, wait_for, wait_until},
 };
 
 fn hosts<const N: usize>(names: [&str; N]) -> [Host; N] {
@@ -22,7 +22,9 @@ fn warns(host: &Host, words: &[&str]) {
 
 /// Runs a command on a pseudo-terminal, with `typed` waiting as its input.
 #[cfg(target_os = "linux")]
-fn at_a_terminal(host: &Host, args: &[&str], typed: &str) -> Run {
+fn at_a_terminal(host: &Host, args: &[&str], typed: &str) -> crate::support::Run {
+    use crate::support::Run;
+
     let input = fs::File::open(host.write("typed", typed)).unwrap();
     let line = format!("'{}' {}", env!("CARGO_BIN_EXE_scout"), args.join(" "));
     let mut script = host.program("script");

@@ -30,6 +30,6 @@ pub trait Authority: Send + Sync + 'static {
 pub enum Verdict {
     Member,
     Stranger,
-    /// With the records that prove it to the dialer.
+    /// One of the two is revoked, as these records prove to the dialer.
     Revoked(Records),
 }

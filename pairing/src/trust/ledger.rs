@@ -184,12 +184,16 @@ impl Authority for Ledger {
         }
         let mut state = self.state.lock();
         let trust = state.trust();
-        if let Some(revocation) = trust.revocation_of(peer) {
+        // A former member that has not heard of this node's own revocation hears it here.
+        let own = state.key.id();
+        let own_revocation =
+            trust.revocation_of(own).filter(|_| !trust.chain(own, peer).is_empty());
+        if let Some(revocation) = trust.revocation_of(peer).or(own_revocation) {
             let proof = trust.chain(peer, revocation.signer).into_iter();
             let proof = proof.chain(state.records.get(&revocation.id));
             return Verdict::Revoked(proof.map(Record::to_bytes).collect());
         }
-        let Some(chain) = unbroken_chain(state.key.id(), peer, introduction, &state.records) else {
+        let Some(chain) = unbroken_chain(own, peer, introduction, &state.records) else {
             return Verdict::Stranger;
         };
         let mut next = state.clone();
@@ -399,6 +403,21 @@ mod tests {
         assert!(b.absorb(&proof));
         assert_eq!(b.roster().borrow().revoked_by.as_deref(), Some("a"));
         assert!(b.members().is_empty());
+    }
+
+    #[test]
+    fn a_revoked_node_tells_former_members_and_no_strangers() {
+        let [(a, _, _a), (b, b_id, _b), (c, c_id, _c), (_, d_id, _d)] =
+            ["a", "b", "c", "d"].map(ledger);
+        pair(&a, &b);
+        pair(&a, &c);
+        a.revoke(b_id, &[]).unwrap();
+        b.absorb(&a.records_after(0));
+        assert_eq!(b.judge(d_id, &Records::new()), Verdict::Stranger);
+        let Verdict::Revoked(proof) = b.judge(c_id, &c.introduction(b_id)) else {
+            panic!("not told")
+        };
+        assert!(c.absorb(&proof) && !c.members().contains(&b_id));
     }
 
     #[test]
