@@ -40,13 +40,20 @@ pub struct Offer {
 }
 
 impl Directory {
-    pub(crate) fn of<'a>(
-        settings: &Settings,
-        projects: impl IntoIterator<Item = &'a Project>,
-    ) -> Self {
+    pub(crate) fn of(settings: &Settings, projects: &[Project]) -> Self {
+        let mut directory = Self::as_configured(settings);
+        directory.agents = projects.iter().map(Project::agent).collect();
+        for name in settings.harnesses.keys() {
+            directory.look_for(name, settings);
+        }
+        directory
+    }
+
+    /// With no agents and no harness missing, since it does not touch the disk.
+    pub(crate) fn as_configured(settings: &Settings) -> Self {
         let harnesses = settings.harnesses.iter().map(|(name, harness)| {
             let offer = Offer {
-                missing: harness.locate(&settings.path).err().map(|error| error.to_string()),
+                missing: None,
                 takes_model: harness.takes_model(),
                 efforts: harness.efforts().iter().map(|&effort| effort.to_owned()).collect(),
                 permissions: harness.permissions().to_vec(),
@@ -54,11 +61,20 @@ impl Directory {
             (name.clone(), offer)
         });
         Self {
-            agents: projects.into_iter().map(Project::agent).collect(),
+            agents: Vec::new(),
             harnesses: harnesses.collect(),
             default_harness: settings.default_harness.clone(),
             profiles: settings.profiles.clone(),
             max_permissions: settings.max_permissions,
+        }
+    }
+
+    /// Finds out whether one harness is installed.
+    pub(crate) fn look_for(&mut self, name: &str, settings: &Settings) {
+        if let Some((offer, harness)) =
+            self.harnesses.get_mut(name).zip(settings.harnesses.get(name))
+        {
+            offer.missing = harness.locate(&settings.path).err().map(|error| error.to_string());
         }
     }
 }

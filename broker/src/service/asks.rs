@@ -7,7 +7,7 @@ use std::{
 
 use super::Broker;
 use crate::{
-    Directory, Handle, Refusal, SessionId, Site,
+    Directory, Handle, Refusal, SessionId, Settings, Site,
     address::{Address, Target, normalise},
     flight::{Assignment, Flight, Job, Session},
     ids,
@@ -114,7 +114,7 @@ impl Broker {
         let target = target_of(wishes)?;
         let settings = self.settings();
         let mut places = sender.places.clone();
-        places[0].directory = Some(Arc::new(Directory::of(&settings, [])));
+        places[0].directory = Some(Arc::new(Directory::as_configured(&settings)));
         let on = wishes.on.as_ref().map(|on| routing::find_node(&sender.places, on)).transpose()?;
         let assign = |place: &Place, address: &Address, session, agent_id, project, workspace| {
             let runtime =
@@ -130,6 +130,9 @@ impl Broker {
                 permissions: runtime.permissions,
                 unenforced: runtime.unenforced,
             };
+            if place.site.is_here() {
+                check_here(&settings, &assignment)?;
+            }
             Ok(Route { executor: place.site.clone(), assignment, continues: None, folder: None })
         };
         match &target {
@@ -197,6 +200,14 @@ impl Broker {
         let listed = catalog.projects.iter().find(|project| project.root == root).cloned();
         listed.map_or_else(|| Project::at(root), Ok).map_err(|why| unusable(&why))
     }
+}
+
+/// Checks an assignment against this node's own settings, whatever the asker believed.
+pub(super) fn check_here(settings: &Settings, work: &Assignment) -> Result<()> {
+    let mut directory = Directory::as_configured(settings);
+    directory.look_for(&work.harness.value, settings);
+    routing::check_offer(&work.harness.value, work.permissions, &directory, &work.node_name)
+        .map(drop)
 }
 
 fn target_of(wishes: &Wishes) -> Result<Target> {

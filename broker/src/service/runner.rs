@@ -4,13 +4,12 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{Broker, sleep_until};
+use super::{Broker, asks::check_here, sleep_until};
 use crate::{
-    Directory, FlightId, Refusal, SessionId,
+    FlightId, Refusal, SessionId,
     flight::{Assignment, Flight, Session, State},
     harness::Kind,
     ledger::{Result, Tx},
-    routing::check_offer,
     turn::{End, Observed, Outcome, Reason},
     wire::Part,
     worker::{Launch, Progress, Turn, Update},
@@ -29,6 +28,8 @@ struct Finished {
 impl Broker {
     /// `recovering` is a flight that an earlier node process started.
     pub(super) async fn run(self: Arc<Self>, id: FlightId, recovering: bool) {
+        // The commit that started this also owes a receipt, which must not wait for a spawn.
+        tokio::task::yield_now().await;
         let flight = retry(|| async { self.flight(&id) }).await;
         let session = flight.job.session.clone();
         let lock = self.session_locks.get(&session);
@@ -131,16 +132,14 @@ impl Broker {
         Ok((Launch { resume: launch.resume.filter(|_| job.continues), ..launch }, prompt))
     }
 
-    /// Checks an assignment against this node's own settings, whatever the asker believed.
     pub(super) async fn launch(&self, session: &Session, work: &Assignment) -> Result<Launch> {
         let settings = self.settings();
-        let name = &work.harness.value;
-        check_offer(name, work.permissions, &Directory::of(&settings, []), &work.node_name)?;
+        check_here(&settings, work)?;
         let mut env = self.worker_env.clone();
         env.insert("OPENSCOUT_WORKER".into(), session.id.to_string());
         env.insert("OPENSCOUT_AGENT".into(), work.agent_id.clone());
         Ok(Launch {
-            harness: settings.harnesses[name].clone(),
+            harness: settings.harnesses[&work.harness.value].clone(),
             cwd: self.folder(session, work).await?,
             path: settings.path.clone(),
             env,

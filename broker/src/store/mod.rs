@@ -172,22 +172,20 @@ fn write_until_closed(
         let (mut jobs, close) = gather(first, queue);
         let result =
             ledger.transact(ids::now(), |tx| jobs.iter_mut().try_for_each(|job| job.run(tx)));
-        let commit = match result {
-            Ok(((), effects)) => {
-                if let Some(run) = effects.iter().filter_map(Effect::run).max() {
-                    witness.record(run);
-                }
-                committed(effects);
-                Ok(())
-            }
+        let (commit, effects) = match result {
+            Ok(((), effects)) => (Ok(()), effects),
             Err(refusal) => {
                 tracing::error!("{refusal}");
-                Err(refusal)
+                (Err(refusal), Vec::new())
             }
         };
+        if let Some(run) = effects.iter().filter_map(Effect::run).max() {
+            witness.record(run);
+        }
         for job in jobs {
             job.reply(commit.clone());
         }
+        committed(effects);
         if let Some(done) = close {
             witness.renew();
             drop(ledger);
