@@ -239,6 +239,24 @@ impl Flight {
         if self.origin.is_here() { &self.executor } else { &self.origin }
     }
 
+    /// A run that was told to stop and did so ends for the reason that it was told. One that
+    /// reached its own end first keeps that.
+    pub(crate) fn settle(&self, outcome: Outcome) -> Outcome {
+        let cut_short = match outcome.end {
+            End::Completed => false,
+            End::Cancelled => true,
+            // Whether a cancel came before a loss cannot be known, so it does not explain one.
+            End::Failed { reason: Reason::Interrupted | Reason::StoreReplaced, .. } => {
+                self.executor.is_here() || self.stopping != Some(End::Cancelled)
+            }
+            End::Failed { .. } => false,
+        };
+        match self.stopping.clone().filter(|_| cut_short) {
+            Some(end) => Outcome { end, ..outcome },
+            None => outcome,
+        }
+    }
+
     /// The first ask of its chain.
     pub fn root(&self) -> &FlightId {
         self.job.ancestry.first().unwrap_or(&self.id)

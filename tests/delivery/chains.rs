@@ -85,3 +85,22 @@ fn a_worker_may_ask_and_read_but_not_approve_pair_or_configure() {
         "error: an agent that Scout started may not do that\n".repeat(refused.len()) + "2\n";
     assert_eq!(laptop.scout(&["ask", "--to", "vox#nosy", "x"]).ok(), expected);
 }
+
+#[test]
+fn a_worker_cannot_wait_for_itself() {
+    let host = Host::new("mini");
+    host.project("vox");
+    host.configure("[workers]\nmax = 1");
+    host.harness("selfish", "$SCOUT ask --to session:$OPENSCOUT_WORKER again 2>&1 | head -n 1");
+    let refused = host.scout(&["ask", "--to", "vox#selfish", "x"]).ok();
+    assert!(refused.contains("which this ask is part of"), "{refused}");
+
+    // The session that it continues is queued for the very slot that the worker holds.
+    host.harness(
+        "needy",
+        "until [ -s ~/other ]; do sleep 0.02; done; $SCOUT ask --ref $(cat ~/other) more",
+    );
+    let needy = host.ask(&["--to", "vox#needy", "x"]);
+    host.write("other", host.ask(&["--to", "vox#echo", "first"]));
+    assert_eq!(host.ended(&needy)["output"], "more\n");
+}

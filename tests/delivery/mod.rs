@@ -12,6 +12,8 @@ use crate::{
     support::{Host, wait_until},
 };
 
+const TALK: &str = "echo one; until [ -e ~/go ]; do sleep 0.02; done; echo two";
+
 /// `laptop`, and `mini` with the project vox and the harness gated.
 fn pair() -> (Host, Host) {
     let (laptop, mini) = (Host::new("laptop"), Host::new("mini"));
@@ -113,6 +115,29 @@ fn a_third_node_can_follow_continue_and_cancel_a_flight() {
 }
 
 #[test]
+fn a_third_node_keeps_following_while_the_other_two_are_away() {
+    let (laptop, mini) = pair();
+    let desk = Host::new("desk");
+    desk.join(&mini);
+    mini.harness("talk", TALK);
+    let handle = laptop.ask(&["--to", "vox#talk", "x"]);
+    laptop.reaches(&handle, "running");
+    let follow = desk.spawn(&["wait", "--follow", &handle]);
+    follow.wait_for_text("one");
+    for host in [&laptop, &mini] {
+        host.scout(&["node", "stop"]).ok();
+        desk.sees(host, "offline");
+    }
+    mini.write("go", "");
+    mini.scout(&["node", "start"]).ok();
+    let followed = follow.finish().ok();
+    assert!(
+        followed.starts_with("one\ntwo\n") && followed.contains("State: completed"),
+        "{followed}"
+    );
+}
+
+#[test]
 fn sixteen_mebibytes_pass_whole_both_ways_through_crashes() {
     let (laptop, mini) = pair();
     let mut random = fastrand::Rng::with_seed(1);
@@ -131,7 +156,7 @@ fn sixteen_mebibytes_pass_whole_both_ways_through_crashes() {
 #[test]
 fn live_output_streams_across_nodes_and_resumes_after_a_break() {
     let (laptop, mini) = pair();
-    mini.harness("talk", "echo one; until [ -e ~/go ]; do sleep 0.02; done; echo two");
+    mini.harness("talk", TALK);
     let handle = laptop.ask(&["--to", "vox#talk", "x"]);
     let (tail, follow) =
         (laptop.spawn(&["tail", &handle]), laptop.spawn(&["wait", "--follow", &handle]));

@@ -49,6 +49,7 @@ fn an_executor_restored_from_a_backup_runs_nothing_again() {
     let backups = [
         (format!("cp {STORE} copy"), format!("cp copy {STORE}")),
         ("tar cf copy .openscout 2>/dev/null".into(), "rm -r .openscout; tar xf copy".to_owned()),
+        ("cp -a .openscout copy".into(), "cp -a copy/. .openscout".to_owned()),
     ];
     for (back_up, restore) in backups {
         let (laptop, mini) = pair();
@@ -91,4 +92,25 @@ fn an_asker_restored_from_a_backup_sends_nothing_again() {
     assert_eq!(mini.ended(&forgotten)["reason"], "store_replaced");
     new_asks_work(&laptop, &mini);
     assert_eq!(mini.read("runs"), "old\nforgotten\n");
+}
+
+#[test]
+fn a_result_in_a_home_that_was_moved_still_comes_home() {
+    let (laptop, mini) = pair();
+    let handle = running_ask(&laptop, &mini, "x");
+    laptop.scout(&["node", "stop"]).ok();
+    mini.write("go", "");
+    mini.ended(&handle);
+    mini.scout(&["down", "--all"]).ok();
+    meanwhile(&mini, "mv .openscout old; cp -a old .openscout");
+    assert_eq!(laptop.ended(&handle)["output"], "done x\n");
+}
+
+#[test]
+fn a_home_whose_modes_and_times_were_changed_is_no_copy() {
+    let (laptop, mini) = pair();
+    let handle = running_ask(&laptop, &mini, "x");
+    meanwhile(&mini, "chmod -R go-rwx .openscout; find .openscout -type f -exec touch {} +");
+    mini.write("go", "");
+    assert_eq!(laptop.ended(&handle)["output"], "done x\n");
 }

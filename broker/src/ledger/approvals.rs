@@ -10,6 +10,8 @@ use crate::{
 
 /// Enough for an answerer to learn whether it won, and for a restarted node to repeat the answers.
 const SETTLED_KEPT: usize = 32;
+/// Every report repeats the settled answers.
+const MAX_ANSWER_BYTES: usize = 32 << 10;
 
 impl Tx<'_> {
     /// Notes that a person has seen these requests.
@@ -41,6 +43,12 @@ impl Tx<'_> {
                     format!("ref:{short} asks for permission"),
                 )
                 .next(format!("run `scout approve ref:{short}` or `scout deny ref:{short}`")));
+            }
+            (_, Decision::Answer(text)) if text.len() > MAX_ANSWER_BYTES => {
+                let message = format!("an answer can have up to {} KiB", MAX_ANSWER_BYTES >> 10);
+                return Err(Refusal::new("too_large", message).next(format!(
+                    "answer briefly, and send the rest with `scout ask --ref {short}`"
+                )));
             }
             _ => {}
         }
@@ -97,7 +105,7 @@ fn pick<'a>(flight: &'a Flight, named: Option<&str>) -> Result<&'a Approval> {
             Err(Refusal::new("not_pending", message).next(see))
         }
         [] => {
-            let message = format!("ref:{short} waits on a request that has not been shown to you");
+            let message = format!("ref:{short} waits on a request that had not been shown to you");
             Err(Refusal::new("not_shown", message).next(format!("{see} to read it, then answer")))
         }
         ref several => {

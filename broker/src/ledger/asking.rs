@@ -36,7 +36,6 @@ impl Tx<'_> {
         {
             return Ok(flight);
         }
-        self.check_room()??;
         let mut id = FlightId::new(self.now, random);
         while self.value("SELECT EXISTS (SELECT 1 FROM flights WHERE ref = ?)", [id.short_ref()])? {
             random = random.wrapping_add(1);
@@ -44,6 +43,7 @@ impl Tx<'_> {
         }
         let mut flight = Flight::new(id.clone(), Site::HERE, ask.executor, ask.job, self.now);
         flight.request = ask.request;
+        self.check_room(&flight)??;
         let over_limit = self.check_parent(&flight)?;
         self.insert(&flight)?;
         self.save_text(&id, Part::Prompt, &ask.prompt)?;
@@ -79,10 +79,8 @@ impl Tx<'_> {
         if !self.may_have_been_sent(&flight)? {
             return self.close(flight, Outcome::of(End::Cancelled));
         }
-        if flight.stopping.replace(End::Cancelled).is_none() {
-            // If the ask has not arrived yet, it never will, and the executor says so.
-            self.withdraw(&flight)?;
-            self.post(&flight.executor, author, Entry::Cancel { flight: id.clone() }, None)?;
+        if flight.stopping.is_none() {
+            self.recall(&mut flight, author, End::Cancelled)?;
         }
         if !force {
             return self.write(&mut flight);
@@ -90,6 +88,25 @@ impl Tx<'_> {
         let node = &flight.job.assignment.node_name;
         let why = format!("given up without word from {node}, so the outcome is unknown");
         self.close(flight, Outcome::failed(Reason::OutcomeUnknown, why))
+    }
+
+    /// The executor's store was replaced. A result that survived there still comes home, and
+    /// anything less ends the flight as `end`.
+    pub(super) fn doubt(&mut self, mut flight: Flight, end: End) -> Result<()> {
+        (flight.delivered, flight.expires_at) = (true, None);
+        self.drop_incoming(&mut flight)?;
+        flight.stage = Some(Stage::Away);
+        self.recall(&mut flight, Author::Node, end)?;
+        self.write(&mut flight)
+    }
+
+    /// Has the executor stop the flight and say how it ended. If the ask has not arrived yet, it
+    /// never will.
+    fn recall(&mut self, flight: &mut Flight, author: Author, end: End) -> Result<()> {
+        flight.stopping = Some(end);
+        self.withdraw(flight)?;
+        self.post(&flight.executor, author, Entry::Cancel { flight: flight.id.clone() }, None)?;
+        Ok(())
     }
 
     /// Ends the asks whose time is up and that never left. Only its executor can end the others.
@@ -135,6 +152,7 @@ impl Tx<'_> {
                 self.publish(&mut flight)
             }
             (Some(outcome), Text::Inline(answer)) => {
+                let outcome = flight.settle(outcome);
                 self.save_text(&flight.id, Part::Answer, &answer)?;
                 self.close(Flight { status, ..flight }, outcome)
             }
@@ -158,6 +176,7 @@ impl Tx<'_> {
         let report = flight.incoming.take().and_then(|incoming| incoming.report);
         let Some(report) = report else { return Ok(()) };
         let Some(outcome) = report.outcome.clone() else { return Ok(()) };
+        let outcome = flight.settle(outcome);
         flight.status = Status { descendants: flight.status.descendants, ..report };
         self.close(flight, outcome)
     }

@@ -102,7 +102,18 @@ impl Tx<'_> {
         Ok(Some(Outcome::failed(Reason::ChainLimit, message)))
     }
 
-    pub(super) fn check_room(&self) -> Result<std::result::Result<(), Refusal>> {
+    /// The inner error says why a new flight could not get its turn here.
+    pub(super) fn check_room(&self, flight: &Flight) -> Result<Result<()>> {
+        if !flight.job.ancestry.is_empty()
+            && let Some(busy) = self.first_open(&flight.job.session)?
+            && flight.job.ancestry.contains(&busy.id)
+        {
+            let short = busy.id.short_ref();
+            let message =
+                format!("that session is busy with ref:{short}, which this ask is part of");
+            return Ok(Err(Refusal::new("would_deadlock", message)
+                .next("put it in your answer, or start a new session with `scout ask --to`")));
+        }
         let limit = self.memory.limits.open_flights;
         let open: u64 = self.value("SELECT open_flights FROM store", [])?;
         let full = || {

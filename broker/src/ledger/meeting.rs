@@ -133,25 +133,18 @@ impl Tx<'_> {
     }
 
     fn adopt_epoch(&mut self, peer: &Site, epoch: u64, met_before: bool) -> Result<()> {
-        let mut shared = Vec::new();
-        if met_before {
-            for (_, id) in self.open_flights(Some(peer))? {
-                let flight = self.known_flight(&id)?;
-                if flight.executor.is_here() || self.may_have_been_sent(&flight)? {
-                    shared.push(id);
-                }
+        let shared = if met_before { self.open_flights(Some(peer))? } else { Vec::new() };
+        for (_, id) in shared {
+            let flight = self.known_flight(&id)?;
+            let lost = |node| format!("the store on {node} was lost or restored from an old copy");
+            if flight.executor.is_here() && flight.is_open() {
+                let end = End::failed(Reason::StoreReplaced, lost(&flight.job.origin_name));
+                self.stop(flight, end)?;
+            } else if flight.is_open() && self.may_have_been_sent(&flight)? {
+                let why = lost(&flight.job.assignment.node_name) + ", so the outcome is unknown";
+                self.doubt(flight, End::failed(Reason::OutcomeUnknown, why))?;
             }
         }
-        self.stop_all(shared, |flight| {
-            let lost = |node| format!("the store on {node} was lost or restored from an old copy");
-            match flight.executor.is_here() {
-                true => End::failed(Reason::StoreReplaced, lost(&flight.job.origin_name)),
-                false => End::failed(
-                    Reason::OutcomeUnknown,
-                    lost(&flight.job.assignment.node_name) + ", so the outcome is unknown",
-                ),
-            }
-        })?;
         self.run("UPDATE lanes SET sent = 0, acked = 0, received = 0 WHERE site = ?", [peer])?;
         self.run(
             "INSERT INTO peers (site, epoch) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET epoch = ?2",

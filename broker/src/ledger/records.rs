@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Effect, Records, Result, Tx};
 use crate::{
     Directory, FlightId, Handle, Refusal, SessionId, Site,
-    flight::{Flight, Session, Stage},
+    flight::{Assignment, Flight, Session, Stage},
 };
 
 /// Which flights to list.
@@ -141,7 +141,14 @@ impl Tx<'_> {
         )?;
         self.run("UPDATE store SET open_flights = open_flights + 1", [])?;
         let session = match self.session(&job.session)? {
-            Some(session) => Session { assignment: job.assignment.clone(), ..session },
+            Some(session) => {
+                // A higher mode holds for its own turn only.
+                let permissions = session.assignment.permissions.min(job.assignment.permissions);
+                Session {
+                    assignment: Assignment { permissions, ..job.assignment.clone() },
+                    ..session
+                }
+            }
             None => {
                 Session::new(job.session.clone(), flight.executor.clone(), job.assignment.clone())
             }

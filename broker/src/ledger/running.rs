@@ -8,10 +8,13 @@ use super::{Effect, Result, Tx, asking::expired};
 use crate::{
     FlightId, Limits, Refusal, SessionId, Site,
     flight::{Flight, Incoming, Job, Stage, State, Status},
-    turn::{End, MAX_TEXT_BYTES, Observed, Outcome, Reason},
+    turn::{End, MAX_TEXT_BYTES, Observed, Outcome},
     wire::{Author, Entry, Part, Text},
     worker::Progress,
 };
+
+/// With the settled answers, this keeps a report well inside one frame.
+const MAX_SHOWN_APPROVAL_BYTES: usize = 2 << 20;
 
 impl Tx<'_> {
     pub(crate) fn set_limits(&mut self, limits: Limits) -> Result<()> {
@@ -33,6 +36,13 @@ impl Tx<'_> {
         if let Some(Progress { observed, note, mut approvals }) = progress {
             let status = &mut flight.status;
             approvals.retain(|open| status.settled.iter().all(|(id, _)| *id != open.id));
+            // The rest show as these are settled.
+            let mut room = MAX_SHOWN_APPROVAL_BYTES;
+            approvals.retain(|open| {
+                let texts = open.options.iter().chain([&open.title, &open.detail]);
+                room = room.saturating_sub(texts.map(String::len).sum());
+                room > 0
+            });
             status.state = if approvals.is_empty() { State::Running } else { State::Waiting };
             status.approvals = approvals;
             status.note = if flight.stopping.is_some() { status.note.take() } else { note };
@@ -46,18 +56,14 @@ impl Tx<'_> {
         id: &FlightId,
         folder: Option<PathBuf>,
         observed: Observed,
-        mut outcome: Outcome,
+        outcome: Outcome,
         answer: &str,
     ) -> Result<()> {
         let mut flight = self.known_flight(id)?;
         if flight.stage != Some(Stage::Started) {
             return Ok(());
         }
-        let obeyed =
-            matches!(outcome.end, End::Cancelled | End::Failed { reason: Reason::Interrupted, .. });
-        if let Some(end) = flight.stopping.clone().filter(|_| obeyed) {
-            outcome.end = end;
-        }
+        let outcome = flight.settle(outcome);
         self.observe(&mut flight, folder, observed)?;
         self.save_text(id, Part::Answer, answer)?;
         self.close(flight, outcome)?;
@@ -80,10 +86,10 @@ impl Tx<'_> {
             return self.publish(&mut known);
         }
         let mut flight = Flight::new(id, peer.clone(), Site::HERE, job, self.now);
-        let (room, over_limit) = (self.check_room()?, self.chain_limit(&flight)?);
+        let (room, over_limit) = (self.check_room(&flight)?, self.chain_limit(&flight)?);
         self.insert(&flight)?;
-        if let Err(full) = room {
-            return self.give_up(flight, &full);
+        if let Err(refusal) = room {
+            return self.give_up(flight, &refusal);
         }
         let late = (time_left_ms == Some(0)).then(|| expired(&flight.job));
         if let Some(outcome) = late.or(over_limit) {
@@ -108,7 +114,13 @@ impl Tx<'_> {
 
     pub(super) fn take_cancel(&mut self, peer: &Site, id: FlightId) -> Result<()> {
         match self.flight(&id)? {
-            Some(flight) if flight.origin == *peer => self.cancel(&id, Author::Node, false),
+            Some(mut flight) if flight.origin == *peer => {
+                if !flight.is_open() {
+                    // The asker may have missed the end, or doubt it.
+                    self.publish(&mut flight)?;
+                }
+                self.cancel(&id, Author::Node, false)
+            }
             Some(_) => Ok(()),
             // The ask was withdrawn before it arrived. The cursor is past it now, so it cannot run.
             None => {
@@ -130,7 +142,11 @@ impl Tx<'_> {
                 "runs as a later turn of its session, which is busy with ref:{}",
                 ahead.id.short_ref()
             ));
-            return self.publish(&mut flight);
+            self.publish(&mut flight)?;
+            return match ahead.stage == Some(Stage::Ready) && self.holds_up_a_worker(&ahead)? {
+                true => self.start(ahead),
+                false => Ok(()),
+            };
         }
         if self.running(flight.job.ancestry.len())?.len() < self.memory.limits.workers {
             return self.start(flight);
@@ -138,16 +154,26 @@ impl Tx<'_> {
         self.wait_for_worker(flight)
     }
 
-    /// Lets the next turn of a session go on. It only joins the queue: a caller that ends many
-    /// flights must not start one that it is about to end.
+    /// Lets the next turn of a session join the queue.
     pub(super) fn release_next_turn(&mut self, session: &SessionId) -> Result<()> {
         match self.first_open(session)? {
             Some(next) if next.stage == Some(Stage::Held) => {
+                if self.holds_up_a_worker(&next)? {
+                    return self.start(next);
+                }
                 self.dispatch_due = true;
                 self.wait_for_worker(next)
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether a deeper ask waits behind this turn. Its worker may hold the very slot that this
+    /// turn needs, so the turn starts without one.
+    fn holds_up_a_worker(&self, turn: &Flight) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM flights INDEXED BY flights_open_in_chains
+                   WHERE session = ? AND stage IS NOT NULL AND root IS NOT NULL AND depth > ?)";
+        self.value(sql, params![turn.job.session, turn.job.ancestry.len()])
     }
 
     fn wait_for_worker(&mut self, mut flight: Flight) -> Result<()> {

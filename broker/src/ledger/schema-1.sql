@@ -53,6 +53,8 @@ CREATE INDEX flights_by_root ON flights (root) WHERE root IS NOT NULL;
 CREATE UNIQUE INDEX flights_by_request ON flights (request) WHERE request IS NOT NULL;
 CREATE INDEX flights_by_stage ON flights (stage, depth, peer) WHERE stage IS NOT NULL;
 CREATE INDEX flights_open_by_session ON flights (session) WHERE stage IS NOT NULL;
+CREATE INDEX flights_open_in_chains ON flights (session)
+    WHERE stage IS NOT NULL AND root IS NOT NULL;
 CREATE INDEX flights_by_expiry ON flights (expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX flights_waiting ON flights (n) WHERE state = 'waiting';
 CREATE INDEX flights_failed ON flights (n) WHERE state = 'failed';

@@ -82,7 +82,8 @@ impl AskRequest {
         // A wish that a later release adds must not change the digest of an ask without it.
         wishes.as_object_mut()?.retain(|_, value| !value.is_null());
         wishes.sort_all_objects();
-        content.update(wishes.to_string().as_bytes());
+        let terms = serde_json::json!([wishes, self.deliver_within_ms, self.deadline_ms]);
+        content.update(terms.to_string().as_bytes());
         content.update(self.body.as_bytes());
         Some(Request { id, digest: HEXLOWER.encode(content.finish().as_ref()) })
     }

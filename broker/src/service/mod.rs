@@ -93,9 +93,7 @@ impl Broker {
         for flight in started {
             tokio::spawn(broker.clone().run(flight, true));
         }
-        if broker.store.replaced {
-            tokio::spawn(broker.clone().stop_forgotten_runs());
-        }
+        tokio::spawn(broker.clone().tidy_workers());
         tokio::spawn(broker.clone().expire_asks());
         let starter = broker.clone();
         tokio::spawn(async move {
@@ -201,13 +199,20 @@ impl Broker {
         }
     }
 
-    /// A run that the store does not know could be neither heard from nor cancelled.
-    async fn stop_forgotten_runs(self: Arc<Self>) {
-        for process in self.workers.processes() {
-            if let Some(session) = SessionId::parse(&process.session) {
+    /// Clears up after the node process before this one.
+    async fn tidy_workers(self: Arc<Self>) {
+        if self.store.replaced {
+            // A run that the store does not know could be neither heard from nor cancelled.
+            let live = self.workers.processes();
+            for session in live.iter().filter_map(|process| SessionId::parse(&process.session)) {
                 self.release(&session).await;
             }
         }
+        self.workers.acknowledge_ended(|flight| {
+            let Some(id) = FlightId::parse(flight) else { return false };
+            let known = self.store.read(|records| records.flight(&id));
+            known.is_ok_and(|flight| flight.is_none_or(|flight| !flight.is_open()))
+        });
     }
 
     async fn expire_asks(self: Arc<Self>) {

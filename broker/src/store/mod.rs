@@ -87,13 +87,13 @@ impl Store {
         })?;
         let reader = connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         let runs = Records::new(&reader).runs()?;
-        let mut witness = Witness::open(&dir.join("store.witness")).map_err(|e| unusable(&e))?;
-        let replaced = witness.denies(runs);
+        let witnesses = dir.join("witness");
+        let replaced = Witness::denies(&witnesses, runs);
         if replaced {
             tracing::warn!("the store was lost, restored or copied; its open flights are ended");
             ledger.transact(ids::now(), |tx| tx.take_new_epoch(0))?;
         }
-        witness.record(runs);
+        let witness = Witness::renew(&witnesses, runs).map_err(|error| unusable(&error))?;
         let (jobs, queue) = mpsc::channel();
         thread::Builder::new()
             .name("store".into())
@@ -187,7 +187,6 @@ fn write_until_closed(
         }
         committed(effects);
         if let Some(done) = close {
-            witness.renew();
             drop(ledger);
             let _ = done.send(());
             return;

@@ -2,54 +2,67 @@
 //! a second time. Peers' marks notice too, but only once a peer connects.
 
 use std::{
-    fs::{File, OpenOptions},
+    fs::{self, File},
     io,
-    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
-    path::Path,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::UNIX_EPOCH,
 };
 
-use crate::ids;
-
-/// Some file systems keep times in whole seconds.
-const CLOCK_SLACK_MS: u64 = 3_000;
-
-/// A small file that holds the number of runs started and the time when that was written.
+/// An empty file named `RUNS-BIRTH`: the number of runs started, and when the file was made.
+///
+/// A store that goes back alone is behind the name. A backup copied over the home leaves the newer
+/// name beside its own. A backup put in the home's place makes a new file, with another birth.
+/// Renaming needs no sync, since a name that lags accuses nobody.
 pub(super) struct Witness {
-    file: File,
-    runs: u64,
+    file: PathBuf,
+    birth: u128,
 }
 
 impl Witness {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
-        let mut options = OpenOptions::new();
-        let file =
-            options.read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
-        Ok(Self { file, runs: 0 })
+    /// Whether the witnesses in `dir` contradict a store that has started this many runs.
+    pub(super) fn denies(dir: &Path, store_runs: u64) -> bool {
+        files(dir).any(|(file, runs, born)| {
+            runs > store_runs || birth(&file).is_ok_and(|birth| birth != born)
+        })
     }
 
-    /// True if the store alone went back, or if the whole home was copied into place: no copy can
-    /// keep a file's time of change.
-    pub(super) fn denies(&self, store_runs: u64) -> bool {
-        let mut words = [[0; 8]; 2];
-        let read = self.file.read_exact_at(words.as_flattened_mut(), 0);
-        let (Ok(()), Ok(meta)) = (read, self.file.metadata()) else { return false };
-        let [runs, written_at] = words.map(u64::from_le_bytes);
-        let stamp_kept = (meta.ctime(), meta.ctime_nsec()) != (meta.mtime(), meta.mtime_nsec());
-        let stamp_new = written_at.abs_diff(meta.mtime() as u64 * 1000) > CLOCK_SLACK_MS;
-        runs > store_runs || stamp_kept || stamp_new
+    /// Vouches for the store from now on.
+    pub(super) fn renew(dir: &Path, runs: u64) -> io::Result<Self> {
+        fs::create_dir_all(dir)?;
+        let former: Vec<_> = files(dir).collect();
+        let file = dir.join("new");
+        File::create(&file)?;
+        let mut witness = Self { birth: birth(&file)?, file };
+        witness.record(runs);
+        for (file, ..) in former.into_iter().filter(|(file, ..)| *file != witness.file) {
+            fs::remove_file(file)?;
+        }
+        // A denial that came back after a power cut would end flights accepted since.
+        File::open(dir)?.sync_all()?;
+        Ok(witness)
     }
 
-    /// Needs no sync: a witness that lags accuses nobody.
     pub(super) fn record(&mut self, runs: u64) {
-        self.runs = runs;
-        let words = [runs, ids::now()].map(u64::to_le_bytes);
-        if let Err(error) = self.file.write_all_at(words.as_flattened(), 0) {
-            tracing::warn!("cannot write the store's witness: {error}");
+        let renamed = self.file.with_file_name(format!("{runs}-{}", self.birth));
+        match fs::rename(&self.file, &renamed) {
+            Ok(()) => self.file = renamed,
+            Err(error) => tracing::warn!("cannot update the store's witness: {error}"),
         }
     }
+}
 
-    /// At a clean stop the store is known to be genuine, whatever `chmod -R` did meanwhile.
-    pub(super) fn renew(&mut self) {
-        self.record(self.runs);
-    }
+fn files(dir: &Path) -> impl Iterator<Item = (PathBuf, u64, u128)> {
+    fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|entry| {
+        let name = entry.file_name();
+        let (runs, birth) = name.to_str()?.split_once('-')?;
+        Some((entry.path(), runs.parse().ok()?, birth.parse().ok()?))
+    })
+}
+
+/// Where the file system keeps no time of birth, the inode's number stands in.
+fn birth(file: &Path) -> io::Result<u128> {
+    let meta = fs::metadata(file)?;
+    let born = meta.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    Ok(born.map_or(meta.ino().into(), |since| since.as_nanos()))
 }

@@ -1,6 +1,7 @@
 //! The node's side of a turn: finding or spawning the supervisor, and staying with it.
 
 use std::{
+    collections::VecDeque,
     fs::{self, File},
     io,
     os::{fd::OwnedFd, unix::net},
@@ -37,6 +38,8 @@ const RETRY: Duration = Duration::from_millis(10);
 const SLOW_RETRY: Duration = Duration::from_millis(500);
 /// One supervisor may lose a race and another be killed. More than that is a fault.
 const MAX_SETBACKS: u32 = 4;
+/// As many as can be pending.
+const KEPT_DECISIONS: usize = 32;
 
 pub(super) struct Driver {
     pub(super) program: PathBuf,
@@ -45,6 +48,8 @@ pub(super) struct Driver {
     pub(super) order: Order,
     pub(super) controls: mpsc::UnboundedReceiver<Control>,
     pub(super) cancelled_at: Option<Instant>,
+    /// The latest decisions, which each new connection hears again.
+    pub(super) decisions: VecDeque<Control>,
     pub(super) progress: watch::Sender<Progress>,
     pub(super) output: watch::Sender<()>,
 }
@@ -108,6 +113,9 @@ impl Driver {
             return Err(Setback::Incompatible);
         }
         wire.send(&self.order).await?;
+        for decision in &self.decisions {
+            wire.send(decision).await?;
+        }
         if self.cancelled_at.is_some() {
             wire.send(&Control::Cancel).await?;
         }
@@ -122,8 +130,9 @@ impl Driver {
                     Report::Finished(finished) => return Ok(finished),
                 },
                 Some(control) = self.controls.recv() => {
-                    self.note(&control);
-                    wire.send(&control).await?;
+                    let sent = wire.send(&control).await;
+                    self.note(control);
+                    sent?;
                 }
                 () = sleep_until(limit.unwrap_or_else(Instant::now)), if limit.is_some() => {
                     return Err(Setback::Deaf);
@@ -132,18 +141,20 @@ impl Driver {
         }
     }
 
-    /// A decision made now is dropped: its approval died with the supervisor, or will expire.
     async fn pause(&mut self, duration: Duration) {
         sleep(duration).await;
         while let Ok(control) = self.controls.try_recv() {
-            self.note(&control);
+            self.note(control);
         }
         self.output.send_replace(());
     }
 
-    fn note(&mut self, control: &Control) {
+    fn note(&mut self, control: Control) {
         if let Control::Cancel = control {
             self.cancelled_at.get_or_insert_with(Instant::now);
+        } else {
+            self.decisions.truncate(KEPT_DECISIONS - 1);
+            self.decisions.push_front(control);
         }
     }
 

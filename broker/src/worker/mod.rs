@@ -153,6 +153,15 @@ impl Workers {
         driver::stop(&self.0.program, &Spool::of(&self.0.dir, session)).await;
     }
 
+    /// Acknowledges the turns that a node committed just before it died.
+    pub fn acknowledge_ended(&self, has_ended: impl Fn(&str) -> bool) {
+        for spool in Spool::all(&self.0.dir) {
+            for flight in spool.open_turns().filter(|flight| has_ended(flight)) {
+                let _ = spool.acknowledge(&flight);
+            }
+        }
+    }
+
     pub fn processes(&self) -> Vec<Process> {
         let live = |spool: Spool| {
             let pid = spool.supervisor()?.as_raw_pid().cast_unsigned();
@@ -182,6 +191,7 @@ impl Workers {
             order,
             controls: control_queue,
             cancelled_at: None,
+            decisions: Default::default(),
             progress,
             output,
         };

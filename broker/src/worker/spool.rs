@@ -122,8 +122,8 @@ impl Spool {
         self.file(flight, "turn").exists()
     }
 
-    pub(super) fn has_open_turn(&self) -> bool {
-        self.files_ending("turn").next().is_some()
+    pub(super) fn open_turns(&self) -> impl Iterator<Item = String> {
+        self.files_ending("turn").map(|path| flight_of(&path))
     }
 
     /// Replaces the turn's record, and returns the file for the caller to sync.
@@ -151,7 +151,7 @@ impl Spool {
         let mut done: Vec<_> = self.files_ending("done").collect();
         done.sort_by_cached_key(|path| Reverse(path.metadata().and_then(|it| it.modified()).ok()));
         for path in done.iter().skip(KEPT_TURNS) {
-            let flight = unescape(&path.file_stem().unwrap_or_default().to_string_lossy());
+            let flight = flight_of(path);
             for number in self.segments(&flight) {
                 fs::remove_file(self.segment(&flight, number))?;
             }
@@ -172,6 +172,10 @@ impl Spool {
         let paths = entries(&self.dir).map(|entry| entry.path());
         paths.filter(move |path| path.extension().is_some_and(|it| it == extension))
     }
+}
+
+fn flight_of(file: &Path) -> String {
+    unescape(&file.file_stem().unwrap_or_default().to_string_lossy())
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {

@@ -22,7 +22,7 @@ pub(super) fn sweep(shared: &Shared) {
         let session = spool.session();
         let in_use = driven.iter().any(|it| it.is_live() && it.session == session)
             || spool.supervisor().is_some()
-            || spool.has_open_turn();
+            || spool.open_turns().next().is_some();
         if !in_use && let Err(error) = fs::remove_dir_all(spool.dir()) {
             tracing::warn!(%error, session, "cannot remove an old session's folder");
         }

@@ -169,6 +169,7 @@ impl Ask {
 /// Stdout gets the answer alone, so that it can be piped.
 fn print_result(flight: &FlightView, watch: &Watch) {
     if !flight.state.is_final() {
+        flight.approvals.iter().for_each(|open| output::text(&render::request(flight, open)));
         return output::text(&render::pending(flight));
     }
     output::text(watch.unseen_answer(flight));

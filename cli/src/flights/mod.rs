@@ -13,3 +13,12 @@ pub(crate) use settle::{Answer, Cancel, Request};
 pub(crate) use status::Status;
 pub(crate) use tail::Tail;
 pub(crate) use wait::Wait;
+
+/// If the refusal only says that the nodes that know a flight are away, pauses and returns true.
+async fn outwaited(refusal: &scout_node::Refusal) -> bool {
+    let away = matches!(refusal.code.as_str(), "unavailable" | "unknown_handle");
+    if away {
+        tokio::time::sleep(std::time::Duration::from_millis(250)).await;
+    }
+    away
+}

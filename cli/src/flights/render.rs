@@ -90,11 +90,7 @@ pub(super) fn next_action(flight: &FlightView) -> Option<String> {
     let resumable = matches!(flight.reason, Some(Reason::Interrupted | Reason::DeadlineExceeded));
     match flight.approvals.first() {
         Some(open) => {
-            let which = if flight.approvals.len() > 1 {
-                format!(" --request {}", open.id)
-            } else {
-                String::new()
-            };
+            let which = format!(" --request {}", open.id);
             Some(match open.kind {
                 ApprovalKind::Question => format!("scout answer {handle}{which} TEXT"),
                 _ => format!("scout approve {handle}{which}, or scout deny {handle}{which}"),

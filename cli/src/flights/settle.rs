@@ -12,7 +12,10 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::render;
-use crate::{Context, Done, output::one_line};
+use crate::{
+    Context, Done,
+    output::{note, one_line},
+};
 
 /// How long to wait for a reachable executor's word. A process tree is gone in 10 s.
 const CONFIRMATION_LIMIT: Duration = Duration::from_secs(15);
@@ -54,7 +57,16 @@ impl Request {
     async fn decide(self, context: &Context, decision: Decision, verb: &str) -> Done {
         let mut client = context.client().await?;
         let call = DecideRequest { handle: self.handle, request: self.request, decision };
-        let Decided { request, flight } = client.call(&call).await?;
+        let Decided { request, flight } = match client.call(&call).await {
+            Err(refusal) if refusal.code == "not_shown" => {
+                let show =
+                    FlightRequest { handle: call.handle, showing: true, ..Default::default() };
+                let flight = client.call(&show).await?;
+                flight.approvals.iter().for_each(|open| note(&render::request(&flight, open)));
+                return Err(Refusal { next: render::next_action(&flight), ..refusal });
+            }
+            decided => decided?,
+        };
         let taken = |flight: &FlightView| {
             flight
                 .settled

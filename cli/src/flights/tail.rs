@@ -51,7 +51,10 @@ impl Stream {
         let mut client = context.client().await?;
         let mut request = OutputRequest { handle: handle.to_owned(), cursor: 0, wait_ms: WAIT_MS };
         loop {
-            let page = client.call_through_restarts(&request).await?;
+            let page = match client.call_through_restarts(&request).await {
+                Err(refusal) if super::outwaited(&refusal).await => continue,
+                page => page?,
+            };
             for item in &page.items {
                 if context.json { output::json_line(item) } else { self.show(item) }
             }

@@ -34,8 +34,7 @@ pub(crate) struct Wait {
 impl Wait {
     pub(crate) async fn run(self, context: &Context) -> Done {
         let mut client = context.client().await?;
-        let request =
-            FlightRequest { handle: self.handle.clone(), showing: true, ..Default::default() };
+        let request = FlightRequest { handle: self.handle.clone(), ..Default::default() };
         let flight = client.call_through_restarts(&request).await?;
         let mut watch = Watch::new(context, client, self.follow);
         let flight = watch.until_end(flight, self.timeout.0).await?;
@@ -126,8 +125,18 @@ async fn track(
     let mut question = None;
     loop {
         let left = deadline.saturating_duration_since(Instant::now());
-        if flight.output.is_some() || left.is_zero() && !flight.state.is_final() {
+        if flight.output.is_some() {
             return Ok(flight);
+        }
+        if left.is_zero() && !flight.state.is_final() {
+            if flight.approvals.is_empty() {
+                return Ok(flight);
+            }
+            // Only a result counts as showing a request. What scrolls by may have no reader.
+            let handle = flight.id.to_string();
+            let show =
+                FlightRequest { handle, with_output: true, showing: true, ..Default::default() };
+            return client.call_through_restarts(&show).await;
         }
         // At a terminal, requests come one at a time, so that each answer has one meaning.
         for open in flight.approvals.iter().take(if interactive { 1 } else { usize::MAX }) {
@@ -149,9 +158,9 @@ async fn track(
             wait_ms: left.as_millis() as u64 + 1,
             after_version: Some(flight.version),
             with_output: true,
-            showing: true,
+            showing: false,
         };
-        let changed = client.call_through_restarts(&request);
+        let changed = next_change(client, request, flight.clone());
         tokio::pin!(changed);
         if let Some((id, asking)) = &mut question {
             tokio::select! {
@@ -168,6 +177,21 @@ async fn track(
             question = None;
         }
         flight = changed.await?;
+    }
+}
+
+/// Between two other nodes, a flight is out of sight while they are away. That ends no wait.
+async fn next_change(
+    client: &mut Client,
+    request: FlightRequest,
+    last: FlightView,
+) -> Result<FlightView, Refusal> {
+    match client.call_through_restarts(&request).await {
+        Err(refusal) if !last.state.is_final() && super::outwaited(&refusal).await => {
+            let summary = format!("{} cannot be reached", last.executor.name);
+            Ok(FlightView { reachable: false, summary, version: 0, ..last })
+        }
+        result => result,
     }
 }
 

@@ -257,8 +257,10 @@ fn summary(node: &Node, flight: &Flight, executor: &str, away: Option<Option<u64
             first.id.short_ref()
         )
     });
-    let cancel =
-        flight.stopping.as_ref().map(|_| format!("; the cancel waits for word from {executor}"));
+    let cancel = flight
+        .stopping
+        .as_ref()
+        .map(|_| format!("; told to stop, it waits for word from {executor}"));
     let seen = |last: Option<u64>| match last {
         Some(time) => format!("last seen {} ago", rough(ids::now().saturating_sub(time))),
         None => "never seen".into(),

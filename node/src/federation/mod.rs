@@ -79,7 +79,9 @@ async fn serve_link(node: Arc<Node>, link: Arc<Link>) {
             && links.remove(&peer).is_some()
     });
     link.close();
-    if let Err(error @ (Break::Store(_) | Break::Protocol(_))) = ended {
+    if let Err(error) = ended
+        && !matches!(error, Break::Link(LinkError::Lost(_) | LinkError::Finished))
+    {
         tracing::warn!("dropped the link to {}: {error}", name_of(&node, peer));
     }
 }

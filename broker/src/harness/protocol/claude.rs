@@ -63,6 +63,10 @@ struct Turn {
 impl Protocol for Claude {
     fn open<'a>(&'a mut self, link: &'a mut Link, launch: &'a Launch) -> Handshake<'a, Observed> {
         Box::pin(async move {
+            if launch.model.is_none() && launch.resume.is_none() {
+                // There is nothing to resolve or to check, and the prompt can wait in the pipe.
+                return Ok(Observed::default());
+            }
             let hello = self.call(link, json!({"subtype": "initialize"})).await?;
             let Some(typed) = &launch.model else { return Ok(Observed::default()) };
             let (model, alias) = resolve(typed, &hello);

@@ -13,7 +13,7 @@ use crate::{
 /// More than a user can review. Further requests are denied.
 const MAX_PENDING: usize = 32;
 const MAX_OPTIONS: usize = 32;
-/// Holds any command and nearly any edit, and keeps a full set within a frame.
+/// Holds any command and nearly any edit.
 const MAX_DETAIL_BYTES: usize = 256 << 10;
 
 pub(super) struct Approvals {
