@@ -1,12 +1,14 @@
 //! Driving harnesses: scripted ones that any `cargo test` runs, and the real ones against the
 //! mock model, which need root and `SCOUT_TEST_HARNESSES`.
 
+mod approvals;
 mod fakes;
 mod protocols;
 mod races;
 #[cfg(target_os = "linux")]
 pub(crate) mod real;
 mod scenarios;
+mod sessions;
 mod supervisors;
 
 use serde_json::Value;
