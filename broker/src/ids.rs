@@ -6,6 +6,7 @@ use std::{
 };
 
 use rusqlite::types::{FromSql, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
@@ -13,7 +14,9 @@ use crate::Refusal;
 const REF_DIGITS: usize = 8;
 
 /// `flt-<time>-<random>`. The invocation id, the message id and the ref are all spellings of it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String")]
 pub struct FlightId(String);
 
@@ -103,7 +106,9 @@ impl Handle {
 
 /// 32 hex digits, chosen by the asker so that a follow-up can queue before the first turn starts.
 /// It names a folder on the executor, so nothing else decodes as one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String")]
 pub struct SessionId(String);
 
@@ -122,7 +127,9 @@ impl SessionId {
 }
 
 /// A node as the store knows it: a peer's key, or this node whatever its key is.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Site(String);
 
 impl Site {

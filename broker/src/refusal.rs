@@ -1,9 +1,10 @@
 //! Why a request was turned down, in a form that every interface can show.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A cause that the user can act on. Nothing was written when one is returned.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct Refusal {
     /// Stable, for programs.

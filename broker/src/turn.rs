@@ -3,13 +3,16 @@
 //! These types cross the mesh and the spool as postcard: fields are frozen, variants are
 //! append-only, and no serde attribute may skip or flatten anything.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The largest prompt or answer. Twice the 16 MiB that must pass whole.
 pub const MAX_TEXT_BYTES: usize = 32 << 20;
 
 /// How much a harness may do without asking, from least to most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Permissions {
     ReadOnly,
@@ -55,7 +58,7 @@ pub struct Observed {
 }
 
 /// A permission request or a question that holds up a turn.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     /// Never repeats within a flight, so an answer reaches only the request that was shown.
     pub id: String,
@@ -68,7 +71,7 @@ pub struct Approval {
     pub options: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalKind {
     Command,
@@ -77,7 +80,7 @@ pub enum ApprovalKind {
     Question,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     Allow,
@@ -157,7 +160,7 @@ impl End {
 }
 
 /// Why a flight failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     /// The harness reported an error or exited non-zero.

@@ -1,6 +1,7 @@
 //! Flights, sessions and directories as rows.
 
 use rusqlite::{Row, params, types::Type};
+use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Effect, Records, Result, Tx};
@@ -10,7 +11,7 @@ use crate::{
 };
 
 /// Which flights to list.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Listing {
     #[default]

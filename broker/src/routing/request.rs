@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use data_encoding::HEXLOWER;
 use ring::digest;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
 const MAX_FIELD_BYTES: usize = 256;
 const TITLE_CHARS: usize = 100;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct AskRequest {
     pub body: String,
@@ -29,7 +30,7 @@ pub struct AskRequest {
 }
 
 /// Who should do the work, and how.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Wishes {
     /// An address, `ref:`, `session:` or `target:`.

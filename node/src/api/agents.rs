@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use futures_util::future::join_all;
+use schemars::JsonSchema;
 use scout_broker::{Directory, Site, routing::find_node};
 use scout_pairing::access::Action;
 use serde::{Deserialize, Serialize};
@@ -13,19 +14,19 @@ use crate::{
     node::{Node, peer_of},
 };
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct WhoRequest {
     /// Only this node's agents.
     pub on: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Who {
     pub agents: Vec<AgentView>,
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentView {
     pub agent_id: String,
@@ -113,11 +114,12 @@ pub(super) async fn refresh_directories(node: &Node) {
         .await;
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DirectoryRequest {}
 
 impl Call for DirectoryRequest {
     const PATH: &str = "/v1/directory";
+    const PUBLIC: bool = false;
     const ACTION: Action = Action::Read;
     type Reply = Directory;
 }
@@ -131,13 +133,14 @@ impl Answer for DirectoryRequest {
 }
 
 /// A member says that its directory has changed.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PublishDirectory {
     pub directory: Directory,
 }
 
 impl Call for PublishDirectory {
     const PATH: &str = "/v1/directory/publish";
+    const PUBLIC: bool = false;
     const ACTION: Action = Action::Deliver;
     type Reply = ();
 }

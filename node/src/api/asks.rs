@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 pub use scout_broker::routing::{AskRequest, Wishes};
 use scout_broker::{
     Sender, Site,
@@ -14,7 +15,7 @@ use super::{Answer, Call, Caller, ExecutionResolution, FlightView, agents::refre
 use crate::{Refusal, federation, node::Node};
 
 /// Proof that the ask is on disk.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Accepted {
     pub sender_id: String,
@@ -27,7 +28,7 @@ pub struct Accepted {
     pub flight: FlightView,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
     pub ok: bool,
@@ -37,7 +38,7 @@ pub struct Receipt {
     pub execution_resolution: ExecutionResolution,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReceiptIds {
     pub target_agent_id: String,
@@ -137,13 +138,14 @@ pub(super) fn sender(node: &Node, caller: &Caller) -> Sender {
 }
 
 /// Asks a member whether it holds the session that a target continues.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SessionLookup {
     pub target: String,
 }
 
 impl Call for SessionLookup {
     const PATH: &str = "/v1/sessions/lookup";
+    const PUBLIC: bool = false;
     const ACTION: Action = Action::Read;
     type Reply = Option<Session>;
 }

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use schemars::JsonSchema;
 pub use scout_broker::ledger::Listing;
 use scout_broker::{
     FlightId, Handle,
@@ -23,7 +24,7 @@ use crate::{
 const DEFAULT_LISTED: usize = 50;
 const MAX_LISTED: usize = 10_000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FlightRequest {
     pub handle: String,
@@ -71,7 +72,7 @@ impl Answer for FlightRequest {
 }
 
 /// This node's flights, newest first.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FlightsRequest {
     pub listing: Listing,
@@ -98,7 +99,7 @@ impl Answer for FlightsRequest {
 }
 
 /// The live output that follows a cursor.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct OutputRequest {
     pub handle: String,
@@ -107,7 +108,7 @@ pub struct OutputRequest {
     pub wait_ms: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OutputPage {
     pub items: Vec<OutputItem>,
     pub cursor: u64,
@@ -115,7 +116,7 @@ pub struct OutputPage {
     pub ended: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum OutputItem {
     Assistant { text: String },
@@ -178,7 +179,7 @@ impl From<Output> for OutputItem {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CancelRequest {
     pub handle: String,
@@ -222,7 +223,7 @@ impl Answer for CancelRequest {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DecideRequest {
     pub handle: String,
     /// The request's id. Without it, the one that was last shown.
@@ -231,7 +232,7 @@ pub struct DecideRequest {
 }
 
 /// The answer is on disk. It has won once the flight lists it as settled.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Decided {
     pub request: Approval,
     pub flight: FlightView,

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use scout_pairing::access::Action;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Call, Caller, NodeRef};
 use crate::{Refusal, VERSION, node::Node};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HealthRequest {}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Health {
     pub ok: bool,

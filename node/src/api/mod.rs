@@ -21,6 +21,7 @@ pub(crate) use http::{WORKER_HEADER, serve};
 use hyper::body::Bytes;
 pub use mesh::*;
 pub use runtimes::*;
+use schemars::JsonSchema;
 use scout_broker::{SessionId, turn::MAX_TEXT_BYTES, wire::Author};
 use scout_mesh::NodeId;
 use scout_pairing::access::{Action, Principal};
@@ -36,10 +37,14 @@ pub(crate) const MAX_BODY_BYTES: usize = 6 * MAX_TEXT_BYTES + (1 << 20);
 pub const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
 
 /// A request, with its route, its reply and what the caller must be allowed to do.
-pub trait Call: Serialize + DeserializeOwned + Send + Sync + 'static {
+///
+/// The doc comments of both types, and of their fields, are the text of `docs/openapi.json`.
+pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const PATH: &str;
+    /// False for what only members ask of each other, which `docs/openapi.json` leaves out.
+    const PUBLIC: bool = true;
     const ACTION: Action;
-    type Reply: Serialize + DeserializeOwned + Send;
+    type Reply: Serialize + DeserializeOwned + JsonSchema + Send;
 
     /// How long it asks the node to hold the reply back.
     fn wait(&self) -> Duration {
@@ -105,14 +110,29 @@ impl Routes {
 fn route<C: Answer>() -> (&'static str, (Action, Handler)) {
     let handler: Handler = |node, caller, body| {
         async move {
-            let json = if body.is_empty() { b"{}" } else { &body[..] };
-            let call: C = serde_json::from_slice(json).map_err(unreadable)?;
+            let call: C = read(&body, &caller)?;
             drop(body);
             serde_json::to_vec(&call.answer(&node, &caller).await?).map_err(unreadable)
         }
         .boxed()
     };
     (C::PATH, (C::ACTION, handler))
+}
+
+/// A field that the call does not have is refused, since a typo would change its meaning unseen.
+/// Only a member may send one: it can be of a later release.
+fn read<C: DeserializeOwned>(body: &[u8], caller: &Caller) -> Result<C, Refusal> {
+    let mut json = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
+    let mut unknown = None;
+    let call = serde_ignored::deserialize(&mut json, |field| {
+        unknown.get_or_insert_with(|| field.to_string());
+    });
+    match unknown {
+        Some(field) if !caller.is_member() => {
+            Err(unreadable(format_args!("unknown field `{field:.64}`")))
+        }
+        _ => call.and_then(|call| json.end().map(|()| call)).map_err(unreadable),
+    }
 }
 
 /// The one door: every call, from the socket or from a member, passes the table here.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use schemars::JsonSchema;
 use scout_broker::{
     harness::{Harness, Probe},
     routing::find_node,
@@ -17,12 +18,12 @@ use crate::{
     node::{Node, peer_of},
 };
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct RuntimesRequest {
     pub on: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Runtimes {
     pub node: NodeRef,
@@ -31,7 +32,7 @@ pub struct Runtimes {
     pub entries: Vec<Runtime>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Runtime {
     pub name: String,
@@ -42,7 +43,7 @@ pub struct Runtime {
     pub permissions: Vec<Permissions>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Readiness {
     /// `ready`; `configured` when its login cannot be checked; `installed` when it is logged out;

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use schemars::JsonSchema;
 use scout_broker::{SessionId, flight::Session, routing::Wishes};
 use scout_pairing::access::Action;
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, Call, Caller, asks::sender};
 use crate::{Refusal, node::Node};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionView {
     pub session_id: SessionId,
@@ -34,10 +35,10 @@ impl From<Session> for SessionView {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SessionsRequest {}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProcessView {
     #[serde(flatten)]
@@ -67,7 +68,7 @@ impl Answer for SessionsRequest {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct UpRequest {
     pub wishes: Wishes,
     pub name: Option<String>,
@@ -86,7 +87,7 @@ impl Answer for UpRequest {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DownRequest {
     /// A session's name, id or ref, or an agent. Without it, every session.
     pub name: Option<String>,
@@ -104,10 +105,10 @@ impl Answer for DownRequest {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RestartRequest {}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Restarted {
     pub restarted: Vec<SessionView>,
     /// Left alone, since they are running a turn.

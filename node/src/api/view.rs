@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use scout_broker::{
     FlightId, SessionId, Site,
     flight::{Choice, Flight, Source, Stage, State},
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::node::{Node, peer_of};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FlightView {
     pub id: FlightId,
@@ -58,20 +59,20 @@ pub struct FlightView {
     pub expires_at: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeRef {
     pub id: String,
     pub name: String,
 }
 
 /// The answer that the executor took for a request.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Settled {
     pub id: String,
     pub decision: Decision,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UsageView {
     pub input_tokens: u64,
@@ -80,7 +81,7 @@ pub struct UsageView {
     pub cost_usd: Option<f64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ChainLink {
     pub flight_id: FlightId,
@@ -90,7 +91,7 @@ pub struct ChainLink {
     pub reason: Option<Reason>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExecutionResolution {
     pub schema_version: String,
@@ -102,7 +103,7 @@ pub struct ExecutionResolution {
     pub session_id: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Dimension {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested: Option<String>,

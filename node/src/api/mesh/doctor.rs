@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use schemars::JsonSchema;
 use scout_mesh::{Mesh, Neighbour, NodeId, PROTOCOL_VERSION, Settings};
 use scout_pairing::{Roster, access::Action};
 use serde::{Deserialize, Serialize};
@@ -21,13 +22,13 @@ use crate::{
 const LISTEN_TIME: Duration = Duration::from_secs(4);
 const LISTEN_STEP: Duration = Duration::from_millis(50);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PingRequest {
     /// Every member when absent.
     pub node: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pong {
     pub rtt_ms: Option<f64>,
@@ -56,10 +57,10 @@ impl Answer for PingRequest {
 }
 
 /// Does not open the mesh.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct MeshDoctorRequest {}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnosis {
     /// No finding is a failure.
     pub ok: bool,

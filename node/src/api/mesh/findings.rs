@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, io::ErrorKind, net::SocketAddr};
 
+use schemars::JsonSchema;
 use scout_mesh::{NodeId, PROTOCOL_VERSION, Presence, Unreachable};
 use serde::{Deserialize, Serialize};
 
 use crate::{api::NodeRef, node::Node};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub severity: Severity,
     /// Stable, for programs.
@@ -19,7 +20,7 @@ pub struct Finding {
     pub next: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Ok,

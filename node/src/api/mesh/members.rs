@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use scout_mesh::{HostPort, NodeId};
 use scout_pairing::{Roster, access::Action};
 use serde::{Deserialize, Serialize};
@@ -16,12 +17,12 @@ use crate::{
 };
 
 /// Asks what revoking a member would involve.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DependentsRequest {
     pub node: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Dependents {
     pub node: NodeRef,
     /// The members that only it vouches for.
@@ -44,7 +45,7 @@ impl Answer for DependentsRequest {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RevokeRequest {
     pub node: String,
     /// The dependents that stay. The others are revoked too.
@@ -52,7 +53,7 @@ pub struct RevokeRequest {
     pub keep: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Revoked {
     pub revoked: Vec<NodeRef>,
     pub kept: Vec<NodeRef>,
@@ -82,7 +83,7 @@ impl Answer for RevokeRequest {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RenameRequest {
     pub name: String,
 }
@@ -114,10 +115,10 @@ impl Answer for RenameRequest {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LeaveRequest {}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Left {
     pub local_node: NodeRef,
@@ -144,14 +145,14 @@ impl Answer for LeaveRequest {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AddAddressRequest {
     pub node: String,
     /// `HOST` or `HOST:PORT`.
     pub address: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AddedAddress {
     pub node: NodeRef,
     pub address: String,

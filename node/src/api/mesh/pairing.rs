@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use schemars::JsonSchema;
 use scout_mesh::NodeId;
 use scout_pairing::{Invitation, JoinError, JoinOffer, Ticket, access::Action};
 use serde::{Deserialize, Serialize};
@@ -17,10 +18,10 @@ use crate::{
 /// The next command is likely to need the inviter's agents, which arrive with the first link.
 const FIRST_LINK_WAIT: Duration = Duration::from_secs(10);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct InviteRequest {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InviteView {
     pub code: String,
@@ -46,13 +47,13 @@ impl Answer for InviteRequest {
 }
 
 /// Proves the code and learns who would gain access. It changes nothing.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct JoinRequest {
     /// A short code or a long invite.
     pub invite: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct JoinView {
     pub inviter: NodeRef,
     /// The machines that gain access, the inviter included.
@@ -73,7 +74,7 @@ impl Answer for JoinRequest {
 }
 
 /// Settles the join that [`JoinRequest`] began.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ConfirmJoinRequest {
     /// The inviter's full id.
     pub inviter: String,

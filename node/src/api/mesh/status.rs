@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use schemars::JsonSchema;
 use scout_broker::Site;
 use scout_mesh::{Neighbour, NodeId, Presence, Source};
 use scout_pairing::{Roster, access::Action};
@@ -22,10 +23,10 @@ use crate::{
 const MAX_DISCOVERY: Duration = Duration::from_secs(60);
 
 /// Never waits for the network.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct MeshStatusRequest {}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MeshStatus {
     pub local_node: NodeRef,
@@ -38,7 +39,7 @@ pub struct MeshStatus {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PeerView {
     pub id: String,
@@ -47,6 +48,7 @@ pub struct PeerView {
     pub state: PeerState,
     /// The link's address, or while offline the likeliest one.
     pub address: Option<SocketAddr>,
+    #[schemars(with = "Option<String>")]
     pub found_by: Option<Source>,
     pub rtt_ms: Option<f64>,
     pub last_seen: Option<u64>,
@@ -56,7 +58,7 @@ pub struct PeerView {
     pub addresses: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PeerState {
     Online,
@@ -64,11 +66,12 @@ pub enum PeerState {
 }
 
 /// A node on the local network that is not a member. Nothing about it is proven.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NearbyView {
     pub id: String,
     pub addresses: Vec<SocketAddr>,
+    #[schemars(with = "Vec<String>")]
     pub found_by: Vec<Source>,
     pub version: u16,
     pub inviting: bool,
@@ -103,13 +106,13 @@ impl Answer for MeshStatusRequest {
 }
 
 /// Opens the mesh, asks who is there and listens.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DiscoverRequest {
     pub listen_ms: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Discovered {
     pub nearby: Vec<NearbyView>,
 }
