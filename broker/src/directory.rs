@@ -15,6 +15,9 @@ pub struct Directory {
     pub default_harness: String,
     pub profiles: BTreeMap<String, Profile>,
     pub max_permissions: Permissions,
+    /// The newest names under which somebody has sent or read there.
+    #[serde(default)]
+    pub mailboxes: Vec<String>,
 }
 
 /// A project, as others address it.
@@ -67,7 +70,13 @@ impl Directory {
             default_harness: settings.default_harness.clone(),
             profiles: settings.profiles.clone(),
             max_permissions: settings.max_permissions,
+            mailboxes: Vec::new(),
         }
+    }
+
+    /// Whether an agent there takes messages under this name.
+    pub fn has_mailbox(&self, name: &str) -> bool {
+        self.agents.iter().any(|agent| agent.name == name)
     }
 
     /// Finds out whether one harness is installed.

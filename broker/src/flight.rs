@@ -28,6 +28,7 @@ pub struct Job {
     pub deadline_ms: Option<u64>,
     /// The flights whose workers led to this one, the first ask first.
     pub ancestry: Vec<FlightId>,
+    pub labels: Vec<String>,
 }
 
 /// Who does the work, and how.
@@ -184,11 +185,19 @@ pub struct Flight {
     pub shown: Vec<String>,
     /// Requests whose answer from this node is on its way to the executor.
     pub answered: Vec<String>,
+    pub logged: Logged,
     pub created_at: u64,
     pub updated_at: u64,
     pub expires_at: Option<u64>,
     pub started_at: Option<u64>,
     pub ended_at: Option<u64>,
+}
+
+/// What the event log has been told, so that it hears of each thing once.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Logged {
+    pub requests: Vec<String>,
+    pub end: bool,
 }
 
 /// The caller's own key for an ask, and a digest of what it asked.
@@ -223,6 +232,7 @@ impl Flight {
             orphaned: false,
             shown: Vec::new(),
             answered: Vec::new(),
+            logged: Logged::default(),
             created_at: now,
             updated_at: now,
             expires_at: None,

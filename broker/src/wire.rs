@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     FlightId,
     flight::{Job, Status},
+    message::{MessageId, Post},
     turn::Decision,
 };
 
@@ -100,6 +101,23 @@ pub enum Entry {
         seq: u64,
         why: String,
     },
+    Message {
+        post: Box<Post>,
+        body: String,
+    },
+    /// The reader of a direct message has taken it.
+    Consumed {
+        message: MessageId,
+    },
+}
+
+impl Entry {
+    pub(crate) fn lane(&self) -> Lane {
+        match self {
+            Self::Message { .. } | Self::Consumed { .. } => Lane::Messages,
+            _ => Lane::Work,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

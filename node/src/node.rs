@@ -72,6 +72,11 @@ impl Node {
         self.links.borrow().get(&peer).cloned()
     }
 
+    /// Whether a site is this node, or a member that is online.
+    pub(crate) fn reaches(&self, site: &Site) -> bool {
+        site.is_here() || peer_of(site).is_some_and(|peer| self.links.borrow().contains_key(&peer))
+    }
+
     pub(crate) fn linked_peers(&self) -> Vec<NodeId> {
         self.links.borrow().keys().copied().collect()
     }

@@ -17,6 +17,8 @@ pub enum Action {
     Read,
     /// Ask through this node's router, which accepts a folder on this host.
     Ask,
+    /// Send messages, and consume those received.
+    Send,
     /// Hand over routed work, report on it, and publish a directory.
     Deliver,
     Cancel,
@@ -32,8 +34,8 @@ impl Principal {
     pub fn may(self, action: Action) -> bool {
         use Action::*;
         let allowed: &[Action] = match self {
-            Self::Operator => &[Read, Ask, Deliver, Cancel, Approve, Pair, Configure],
-            Self::Worker => &[Read, Ask, Cancel],
+            Self::Operator => &[Read, Ask, Send, Deliver, Cancel, Approve, Pair, Configure],
+            Self::Worker => &[Read, Ask, Send, Cancel],
             Self::Member => &[Read, Deliver, Cancel, Approve],
         };
         allowed.contains(&action)

@@ -75,7 +75,11 @@ impl Tx<'_> {
                 }
             }
             Entry::Refused { lane: Lane::Work, seq, why } => self.take_refusal(peer, seq, &why)?,
-            Entry::Refused { lane: Lane::Messages, .. } => {}
+            Entry::Refused { lane: Lane::Messages, seq, why } => {
+                self.take_message_refusal(peer, seq, &why)?;
+            }
+            Entry::Message { post, body } => return self.take_message(peer, *post, &body),
+            Entry::Consumed { message } => self.take_consumed(peer, &message)?,
         }
         Ok(None)
     }

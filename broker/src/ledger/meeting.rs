@@ -102,6 +102,7 @@ impl Tx<'_> {
             };
             self.stop(flight, end)?;
         }
+        self.fail_unconfirmed_messages(peer)?;
         for table in ["outbox", "lanes", "peers"] {
             self.run(&format!("DELETE FROM {table} WHERE site = ?"), [peer])?;
         }

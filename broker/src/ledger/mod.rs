@@ -3,12 +3,16 @@
 //! Nothing here owns a clock, a socket, a thread or a process. What must happen after a commit is
 //! returned as an [`Effect`], so the simulation drives the very code that the node does.
 
+mod aliases;
 mod approvals;
 mod asking;
+mod events;
 mod inbox;
 mod lifecycle;
 mod meeting;
 mod outbox;
+mod posting;
+mod reading;
 mod records;
 mod running;
 pub(crate) mod schema;
@@ -24,10 +28,14 @@ use std::{
     sync::{Arc, Weak, atomic::AtomicBool},
 };
 
+pub use aliases::Alias;
 pub use asking::Ask;
+pub use events::{Cause, Logged};
 pub use inbox::Permit;
 pub use meeting::Meeting;
-pub use records::Listing;
+pub use posting::Draft;
+pub use reading::{Shelf, Window};
+pub use records::{Among, Listing};
 use rusqlite::{Connection, OptionalExtension, Params, Row, types::FromSql};
 
 use crate::{FlightId, Limits, Refusal, Site};
@@ -69,6 +77,8 @@ pub(crate) enum Effect {
     Stir(Site),
     /// An ask expires at this time.
     Due(u64),
+    /// The event log has grown.
+    Logged,
 }
 
 impl Effect {

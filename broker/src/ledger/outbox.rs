@@ -77,15 +77,16 @@ impl Tx<'_> {
         entry: Entry,
         expires_at: Option<u64>,
     ) -> Result<u64> {
-        let lane = Lane::Work as u8;
+        let lane = entry.lane() as u8;
         let linked = self.contact(peer).is_some_and(|contact| contact.met.load(Ordering::Relaxed));
         let seq: u64 = self.value(
             "INSERT INTO lanes (site, lane, queued, sent) VALUES (?1, ?2, 1, ?3) ON CONFLICT
              DO UPDATE SET queued = queued + 1, sent = iif(?3, queued + 1, sent) RETURNING queued",
             params![peer, lane, linked],
         )?;
-        let asked = match &entry {
-            Entry::Ask { flight, .. } => Some(flight.clone()),
+        let subject = match &entry {
+            Entry::Ask { flight, .. } => Some(flight.to_string()),
+            Entry::Message { post, .. } => Some(post.id.to_string()),
             _ => None,
         };
         let letter = postcard::to_stdvec(&Letter { author, entry }).map_err(|error| {
@@ -93,7 +94,7 @@ impl Tx<'_> {
         })?;
         self.run(
             "INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?)",
-            params![peer, lane, seq, asked, expires_at, letter],
+            params![peer, lane, seq, subject, expires_at, letter],
         )?;
         self.effects.push(Effect::Stir(peer.clone()));
         Ok(seq)

@@ -7,7 +7,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Effect, Records, Result, Tx};
 use crate::{
     Directory, FlightId, Handle, Refusal, SessionId, Site,
+    address::normalise,
     flight::{Assignment, Flight, Session, Stage},
+    message::first_part,
 };
 
 /// Which flights to list.
@@ -19,6 +21,17 @@ pub enum Listing {
     /// Those that wait for an approval or an answer.
     Blocked,
     Failed,
+    /// Those that have not ended.
+    Open,
+}
+
+/// Narrows a listing to the flights that one index holds in order.
+#[derive(Clone, Copy, Debug)]
+pub enum Among<'a> {
+    All,
+    Label(&'a str),
+    SentBy(&'a str),
+    Project(&'a str),
 }
 
 impl Records<'_> {
@@ -46,17 +59,23 @@ impl Records<'_> {
     }
 
     /// Newest first.
-    pub fn list(&self, listing: Listing, limit: usize) -> Result<Vec<Flight>> {
-        let filter = match listing {
-            Listing::All => "",
-            Listing::Blocked => "WHERE state = 'waiting'",
-            Listing::Failed => "WHERE state = 'failed'",
+    pub fn list(&self, listing: Listing, among: Among, limit: usize) -> Result<Vec<Flight>> {
+        let state = match listing {
+            Listing::All => "true",
+            Listing::Blocked => "state = 'waiting'",
+            Listing::Failed => "state = 'failed'",
+            Listing::Open => "stage IS NOT NULL",
         };
-        self.rows(
-            &format!("SELECT record FROM flights {filter} ORDER BY n DESC LIMIT ?"),
-            [limit],
-            record,
-        )
+        let (from, key, order) = match among {
+            Among::All => ("flights WHERE ?1 = ''", "", "n"),
+            Among::Label(label) => {
+                ("labels CROSS JOIN flights ON n = flight WHERE label = ?1", label, "flight")
+            }
+            Among::SentBy(name) => ("flights WHERE sender = ?1", name, "n"),
+            Among::Project(name) => ("flights WHERE project = ?1", name, "n"),
+        };
+        let sql = format!("SELECT record FROM {from} AND {state} ORDER BY {order} DESC LIMIT ?2");
+        self.rows(&sql, params![key, limit], record)
     }
 
     /// The flight that `request_id` made earlier, if it asked for the same.
@@ -127,9 +146,10 @@ impl Tx<'_> {
     /// Adds an open flight, and its session if that is new here.
     pub(super) fn insert(&mut self, flight: &Flight) -> Result<()> {
         let job = &flight.job;
+        let sender = normalise(first_part(&job.sender));
         self.run(
-            "INSERT INTO flights (id, ref, peer, session, root, depth, request, state, record)
-             VALUES (?, ?, ?, ?, ?, ?, ?, '', '')",
+            "INSERT INTO flights (id, ref, peer, session, root, depth, request, sender, project,
+             state, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, '', '')",
             params![
                 flight.id,
                 flight.id.short_ref(),
@@ -138,8 +158,15 @@ impl Tx<'_> {
                 job.ancestry.first(),
                 job.ancestry.len(),
                 flight.request.as_ref().map(|request| &request.id),
+                sender,
+                job.assignment.project,
             ],
         )?;
+        let n = self.sql.last_insert_rowid();
+        for label in &job.labels {
+            self.run("INSERT OR IGNORE INTO labels VALUES (?, ?)", params![label, n])?;
+        }
+        self.note_mailbox(&sender, &flight.origin)?;
         self.run("UPDATE store SET open_flights = open_flights + 1", [])?;
         let session = match self.session(&job.session)? {
             Some(session) => {
@@ -161,6 +188,7 @@ impl Tx<'_> {
         flight.version += 1;
         flight.updated_at = self.now;
         self.effects.push(Effect::Changed(flight.id.clone()));
+        self.log_change(flight)?;
         self.write_quietly(flight)
     }
 
@@ -210,7 +238,7 @@ pub(super) fn record<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
         .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
 }
 
-fn json(value: &impl Serialize) -> rusqlite::Result<String> {
+pub(super) fn json(value: &impl Serialize) -> rusqlite::Result<String> {
     serde_json::to_string(value)
         .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
 }

@@ -26,8 +26,8 @@ CREATE TABLE outbox (
     site TEXT NOT NULL,
     lane INTEGER NOT NULL,
     seq INTEGER NOT NULL,
-    -- Set for an ask.
-    flight TEXT,
+    -- The id of the ask or message that it carries.
+    subject TEXT,
     expires_at INTEGER,
     letter BLOB NOT NULL,
     PRIMARY KEY (site, lane, seq)
@@ -43,12 +43,16 @@ CREATE TABLE flights (
     root TEXT,
     depth INTEGER NOT NULL,
     request TEXT,
+    sender TEXT NOT NULL,
+    project TEXT NOT NULL,
     state TEXT NOT NULL,
     stage INTEGER,
     expires_at INTEGER,
     record TEXT NOT NULL
 ) STRICT;
 CREATE INDEX flights_by_ref ON flights (ref);
+CREATE INDEX flights_by_sender ON flights (sender);
+CREATE INDEX flights_by_project ON flights (project);
 CREATE INDEX flights_by_root ON flights (root) WHERE root IS NOT NULL;
 CREATE UNIQUE INDEX flights_by_request ON flights (request) WHERE request IS NOT NULL;
 CREATE INDEX flights_by_stage ON flights (stage, depth, peer) WHERE stage IS NOT NULL;
@@ -56,6 +60,7 @@ CREATE INDEX flights_open_by_session ON flights (session) WHERE stage IS NOT NUL
 CREATE INDEX flights_open_in_chains ON flights (session)
     WHERE stage IS NOT NULL AND root IS NOT NULL;
 CREATE INDEX flights_by_expiry ON flights (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX flights_open ON flights (n) WHERE stage IS NOT NULL;
 CREATE INDEX flights_waiting ON flights (n) WHERE state = 'waiting';
 CREATE INDEX flights_failed ON flights (n) WHERE state = 'failed';
 
@@ -76,3 +81,52 @@ CREATE TABLE sessions (
 ) STRICT;
 CREATE UNIQUE INDEX sessions_by_name ON sessions (name) WHERE name IS NOT NULL;
 CREATE INDEX sessions_by_native ON sessions (native) WHERE native IS NOT NULL;
+
+CREATE TABLE labels (
+    label TEXT NOT NULL,
+    -- flights.n
+    flight INTEGER NOT NULL,
+    PRIMARY KEY (label, flight)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE aliases (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
+
+-- Only ever appended to, apart from pruning. `n` is the cursor of every stream.
+CREATE TABLE events (
+    n INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    cause INTEGER NOT NULL,
+    -- The id of a flight or a message.
+    subject TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE messages (
+    -- The event that posted it.
+    n INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    conversation TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    -- Set where it is for a mailbox on this node.
+    mailbox TEXT,
+    unread INTEGER NOT NULL,
+    request TEXT,
+    record TEXT NOT NULL,
+    body TEXT NOT NULL
+) STRICT;
+CREATE INDEX messages_by_conversation ON messages (conversation);
+CREATE INDEX messages_by_sender ON messages (sender);
+CREATE INDEX messages_by_mailbox ON messages (mailbox) WHERE mailbox IS NOT NULL;
+CREATE INDEX messages_unread ON messages (mailbox) WHERE unread;
+CREATE UNIQUE INDEX messages_by_request ON messages (request) WHERE request IS NOT NULL;
+
+-- The names under which somebody has sent or read, and on which node.
+CREATE TABLE mailboxes (name TEXT NOT NULL, site TEXT NOT NULL, UNIQUE (name, site)) STRICT;
+
+CREATE TABLE channels (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+CREATE TABLE read_marks (
+    reader TEXT NOT NULL,
+    conversation TEXT NOT NULL,
+    through INTEGER NOT NULL,
+    PRIMARY KEY (reader, conversation)
+) STRICT, WITHOUT ROWID;

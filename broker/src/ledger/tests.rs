@@ -7,6 +7,7 @@ use super::{simulation::job, *};
 use crate::{
     Handle, SessionId,
     flight::{Descendant, Stage, State, Status},
+    message::{Audience, Delivery, MessageId, Post},
     turn::*,
     wire::*,
 };
@@ -123,6 +124,8 @@ fn the_wire_keeps_its_bytes() {
             decision: Decision::Answer("a".into()),
         }),
         letter(Entry::Refused { lane: Lane::Messages, seq: 7, why: "w".into() }),
+        letter(Entry::Message { post: post(1, direct()).into(), body: "b".into() }),
+        letter(Entry::Consumed { message: MessageId::new(1, 1) }),
     ];
     let actual = frames.map(|frame| HEXLOWER.encode(&frame) + "\n").concat();
     assert_eq!(actual, include_str!("wire.golden"), "\n{actual}");
@@ -229,9 +232,12 @@ fn the_work_of_an_ask_does_not_grow_with_history_or_backlog() {
             tx.next_fetch(&peer.peer)?;
             tx.expire()?;
             tx.next_expiry()?;
-            [Listing::All, Listing::Blocked, Listing::Failed]
+            for among in [Among::Label("a"), Among::SentBy("a"), Among::Project("a")] {
+                tx.list(Listing::All, among, 5)?;
+            }
+            [Listing::All, Listing::Blocked, Listing::Failed, Listing::Open]
                 .iter()
-                .try_for_each(|l| tx.list(*l, 5).map(drop))
+                .try_for_each(|l| tx.list(*l, Among::All, 5).map(drop))
         });
         steps.load(std::sync::atomic::Ordering::Relaxed)
     };
@@ -251,4 +257,56 @@ proptest! {
         desk.receive(&peer, vec![damaged, ask_letter(u64::MAX)], |_| true);
         prop_assert!(desk.write(|tx| tx.flight(&FlightId::new(1, u64::MAX))).is_some());
     }
+}
+
+fn direct() -> Audience {
+    Audience::Mailbox { name: "vox".into(), node_name: "mini".into() }
+}
+
+fn post(number: u64, audience: Audience) -> Post {
+    Post {
+        id: MessageId::new(1, number),
+        sender: "operator".into(),
+        origin_name: "laptop".into(),
+        audience,
+        conversation: SessionId::new(1),
+        reply_to: None,
+    }
+}
+
+fn draft(number: u64, to: &Site) -> Draft {
+    let (post, destinations) = (post(number, direct()), vec![to.clone()]);
+    Draft { post, body: "b".into(), destinations, author: Author::Operator, request: None }
+}
+
+#[test]
+fn a_message_that_was_refused_or_never_confirmed_does_not_pass_as_stored() {
+    let mut desk = Desk::new(8);
+    let peer = desk.meet("mini");
+    for number in 1..=3 {
+        desk.write(|tx| tx.send_message(draft(number, &peer.peer)));
+    }
+    desk.write(|tx| tx.acknowledge(&peer, Lane::Messages, 2));
+    let refusal = Entry::Refused { lane: Lane::Messages, seq: 2, why: "no".into() };
+    desk.receive(&peer, vec![letter(refusal)], |_| true);
+    let deliveries = |desk: &mut Desk| {
+        [1, 2, 3].map(|number| {
+            desk.write(|tx| tx.delivery(&tx.message(&MessageId::new(1, number))?.unwrap())).0
+        })
+    };
+    assert_eq!(deliveries(&mut desk), [Delivery::Stored, Delivery::Failed, Delivery::Queued]);
+    desk.write(|tx| tx.sever(&peer.peer));
+    assert_eq!(deliveries(&mut desk), [Delivery::Stored, Delivery::Failed, Delivery::Failed]);
+}
+
+#[test]
+fn a_message_that_comes_twice_or_under_a_false_channel_is_stored_once_or_not_at_all() {
+    let mut desk = Desk::new(8);
+    let peer = desk.meet("laptop");
+    let message = |post: Post| letter(Entry::Message { post: post.into(), body: "b".into() });
+    let letters = [post(1, direct()), post(1, direct()), post(2, Audience::Channel("ops".into()))];
+    desk.receive(&peer, letters.map(message).into(), |_| true);
+    let window = Window { after: 0, through: 100, oldest_first: true, limit: 10 };
+    assert_eq!(desk.write(|tx| tx.shelved(&[Shelf::All], window)).len(), 1);
+    assert!(matches!(&desk.outbox(&peer)[..], [Entry::Refused { seq: 3, .. }]));
 }

@@ -1,5 +1,6 @@
 //! Resolves an ask, once, to one node, one project and one runtime.
 
+mod mailboxes;
 mod request;
 mod runtime;
 #[cfg(test)]
@@ -7,7 +8,9 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use request::{AskRequest, Wishes};
+pub use mailboxes::SendRequest;
+pub(crate) use mailboxes::find_mailbox;
+pub use request::{AskRequest, Wishes, label_name};
 pub use runtime::EFFORTS;
 pub(crate) use runtime::{check_offer, choose};
 

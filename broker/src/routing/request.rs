@@ -1,6 +1,6 @@
 //! An ask as a client states it.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 use data_encoding::HEXLOWER;
 use ring::digest;
@@ -15,6 +15,7 @@ use crate::{
 
 /// Any name or id that comes with an ask.
 const MAX_FIELD_BYTES: usize = 256;
+const MAX_LABELS: usize = 32;
 const TITLE_CHARS: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +28,8 @@ pub struct AskRequest {
     pub request_id: Option<String>,
     pub deliver_within_ms: Option<u64>,
     pub deadline_ms: Option<u64>,
+    /// Free text that groups asks. A comma separates two, and letter case is ignored.
+    pub labels: Vec<String>,
 }
 
 /// Who should do the work, and how.
@@ -62,13 +65,19 @@ impl AskRequest {
             ("--model", &self.wishes.model),
             ("--runtime", &self.wishes.runtime),
         ];
-        for (flag, value) in fields {
-            if value.as_ref().is_some_and(|v| v.trim().is_empty() || v.len() > MAX_FIELD_BYTES) {
-                let message = format!("{flag} must be 1 to {MAX_FIELD_BYTES} bytes long");
-                return Err(Refusal::new("invalid_request", message).next("see `scout ask --help`"));
-            }
+        fields.into_iter().try_for_each(|(flag, value)| check_field(flag, value.as_deref()))?;
+        let labels = self.labels();
+        if labels.len() > MAX_LABELS {
+            let message = format!("an ask takes up to {MAX_LABELS} labels");
+            return Err(Refusal::new("invalid_request", message).next("see `scout ask --help`"));
         }
-        Ok(())
+        labels.iter().try_for_each(|label| check_field("--label", Some(label)))
+    }
+
+    pub(crate) fn labels(&self) -> Vec<String> {
+        let typed = self.labels.iter().flat_map(|labels| labels.split(',')).map(label_name);
+        let mut seen = HashSet::new();
+        typed.filter(|label| !label.is_empty() && seen.insert(label.clone())).collect()
     }
 
     pub fn too_large() -> Refusal {
@@ -77,20 +86,37 @@ impl AskRequest {
     }
 
     pub(crate) fn key(&self) -> Option<Request> {
-        let id = self.request_id.as_ref()?.trim().to_owned();
-        let mut content = digest::Context::new(&digest::SHA256);
+        let id = self.request_id.as_ref()?;
         let mut wishes = serde_json::to_value(&self.wishes).ok()?;
         // A wish that a later release adds must not change the digest of an ask without it.
         wishes.as_object_mut()?.retain(|_, value| !value.is_null());
         wishes.sort_all_objects();
-        let terms = serde_json::json!([wishes, self.deliver_within_ms, self.deadline_ms]);
-        content.update(terms.to_string().as_bytes());
-        content.update(self.body.as_bytes());
-        Some(Request { id, digest: HEXLOWER.encode(content.finish().as_ref()) })
+        let terms =
+            serde_json::json!([wishes, self.deliver_within_ms, self.deadline_ms, self.labels()]);
+        Some(request_key(id, &terms, &self.body))
     }
 
     pub(crate) fn title(&self) -> String {
         let line = self.body.trim_start().lines().next().unwrap_or_default();
         line.chars().take(TITLE_CHARS).collect()
     }
+}
+
+pub fn label_name(typed: &str) -> String {
+    typed.trim().to_lowercase()
+}
+
+pub(super) fn check_field(flag: &str, value: Option<&str>) -> Result<(), Refusal> {
+    if value.is_some_and(|value| value.trim().is_empty() || value.len() > MAX_FIELD_BYTES) {
+        let message = format!("{flag} must be 1 to {MAX_FIELD_BYTES} bytes long");
+        return Err(Refusal::new("invalid_request", message).next("see the command's --help"));
+    }
+    Ok(())
+}
+
+pub(super) fn request_key(id: &str, terms: &serde_json::Value, body: &str) -> Request {
+    let mut content = digest::Context::new(&digest::SHA256);
+    content.update(terms.to_string().as_bytes());
+    content.update(body.as_bytes());
+    Request { id: id.trim().to_owned(), digest: HEXLOWER.encode(content.finish().as_ref()) }
 }

@@ -65,6 +65,7 @@ impl Broker {
             title: request.title(),
             deadline_ms: request.deadline_ms,
             ancestry: ancestry.cloned().collect(),
+            labels: request.labels(),
         };
         let ask = Ask {
             executor: route.executor,
@@ -111,7 +112,7 @@ impl Broker {
         sender: &Sender,
         ceiling: Option<Permissions>,
     ) -> Result<Route> {
-        let target = target_of(wishes)?;
+        let target = self.unalias(target_of(wishes)?, &sender.places).await?;
         let settings = self.settings();
         let mut places = sender.places.clone();
         places[0].directory = Some(Arc::new(Directory::as_configured(&settings)));
@@ -138,11 +139,7 @@ impl Broker {
         match &target {
             Target::Agent(address) => {
                 let address = with_node(address, on, &sender.places)?;
-                let catalog = self.catalog(false).await;
-                let named = catalog.projects.iter().filter(|p| p.answers_to(&address.name));
-                if let Some(here) = &mut places[0].directory {
-                    Arc::make_mut(here).agents = named.map(Project::agent).collect();
-                }
+                let mut places = self.with_own_names(&places, &address.name).await;
                 if routing::find_agent(&places, &address).is_err() {
                     places[0].directory = Some(Arc::new(self.directory().await));
                 }
@@ -186,7 +183,7 @@ impl Broker {
     }
 
     /// The project around `path`, under the name that the catalog gives it.
-    async fn project_at(&self, path: &Path) -> Result<Project> {
+    pub(super) async fn project_at(&self, path: &Path) -> Result<Project> {
         let unusable = |why: &dyn std::fmt::Display| {
             Refusal::new("invalid_target", format!("cannot use {}: {why}", path.display()))
                 .next("give `scout ask --project` a project's folder")
@@ -261,7 +258,7 @@ fn code_stays_here(project: &Project, other: &Place) -> Refusal {
     ))
 }
 
-fn unknown_session(target: &Target) -> Refusal {
+pub(super) fn unknown_session(target: &Target) -> Refusal {
     let what = match target {
         Target::Ref(text) => format!("the flight {text}"),
         Target::Named(name) => format!("a session named {name}"),

@@ -1,7 +1,9 @@
 //! The running broker: the store, the catalog of projects, and a task for each run.
 
+mod aliases;
 mod asks;
 mod keyed;
+mod messages;
 mod output;
 mod runner;
 mod sessions;
@@ -13,6 +15,7 @@ use std::{
     time::Duration,
 };
 
+pub use aliases::{AliasChange, unknown_alias};
 pub use asks::Sender;
 pub use keyed::Changes;
 use keyed::Keyed;
@@ -32,6 +35,8 @@ use crate::{
 
 /// Timers stand still while a laptop sleeps, so a long one looks at the wall clock this often.
 const CLOCK_CHECK: Duration = Duration::from_secs(15);
+/// Members learn older names from the messages that those send.
+const PUBLISHED_MAILBOXES: usize = 256;
 
 pub struct Broker {
     store: Store,
@@ -54,6 +59,7 @@ struct Signals {
     flights: Keyed<FlightId, watch::Sender<()>>,
     peers: Keyed<Site, watch::Sender<()>>,
     next_expiry: watch::Sender<Option<u64>>,
+    logged: watch::Sender<()>,
 }
 
 impl Broker {
@@ -142,7 +148,9 @@ impl Broker {
     /// What this node offers now.
     pub async fn directory(&self) -> Directory {
         let catalog = self.catalog(true).await;
-        Directory::of(&self.settings(), &catalog.projects)
+        let mailboxes = self.store.read(|records| records.newest_mailboxes(PUBLISHED_MAILBOXES));
+        let mailboxes = mailboxes.unwrap_or_default();
+        Directory { mailboxes, ..Directory::of(&self.settings(), &catalog.projects) }
     }
 
     pub fn directory_changes(&self) -> watch::Receiver<()> {
@@ -237,6 +245,7 @@ impl Signals {
         match effect {
             Effect::Changed(flight) => self.flights.notify(&flight),
             Effect::Stir(peer) => self.peers.notify(&peer),
+            Effect::Logged => self.logged.send_replace(()),
             Effect::Due(due) => self.expire_by(due),
             Effect::Start { flight, .. } => drop(start.send(flight)),
         }

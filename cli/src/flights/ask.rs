@@ -63,6 +63,9 @@ pub(crate) struct Ask {
     /// Your own key for this ask: repeating it gives the same receipt, not a second run
     #[arg(long, value_name = "ID")]
     request_id: Option<String>,
+    /// Group it with other asks; repeat it or use commas for several
+    #[arg(long = "label", value_name = "LABEL")]
+    labels: Vec<String>,
     /// The sender's name
     #[arg(long = "as", value_name = "NAME")]
     sender: Option<String>,
@@ -162,6 +165,7 @@ impl Ask {
             request_id: Some(self.request_id.clone().unwrap_or_else(own_id)),
             deliver_within_ms: self.deliver_within.map(milliseconds),
             deadline_ms: self.deadline.map(milliseconds),
+            labels: self.labels.clone(),
         })
     }
 }

@@ -15,7 +15,7 @@ const TITLE_CHARS: usize = 40;
 #[derive(Args)]
 pub(crate) struct Status {
     /// A ref, or a flight, invocation or message id
-    #[arg(conflicts_with_all = ["all", "blocked", "failed"])]
+    #[arg(conflicts_with_all = ["all", "blocked", "failed", "label"])]
     handle: Option<String>,
     /// List the asks that this node made or ran, newest first
     #[arg(long)]
@@ -26,6 +26,9 @@ pub(crate) struct Status {
     /// List those that failed
     #[arg(long)]
     failed: bool,
+    /// List those with this label
+    #[arg(long)]
+    label: Option<String>,
     /// How many to list
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=10_000))]
     limit: u16,
@@ -44,11 +47,17 @@ impl Status {
         let listing = match (self.all, self.blocked, self.failed) {
             (_, true, _) => Listing::Blocked,
             (_, _, true) => Listing::Failed,
-            (true, ..) => Listing::All,
+            (all, ..) if all || self.label.is_some() => Listing::All,
             _ => return orientation(context),
         };
         let limit = usize::from(self.limit);
-        let request = FlightsRequest { listing, limit: Some(limit), showing: self.blocked };
+        let request = FlightsRequest {
+            listing,
+            limit: Some(limit),
+            showing: self.blocked,
+            label: self.label,
+            ..Default::default()
+        };
         let flights = context.client().await?.call(&request).await?;
         let cut = flights.len() == limit;
         if cut {

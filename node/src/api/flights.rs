@@ -7,6 +7,9 @@ pub use scout_broker::ledger::Listing;
 use scout_broker::{
     FlightId, Handle,
     flight::Flight,
+    ledger::Among,
+    message::mailbox_name,
+    routing::label_name,
     turn::{Approval, Decision, Output},
     wire::Part,
 };
@@ -15,7 +18,7 @@ use scout_pairing::access::Action;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Answer, Call, Caller, FlightView, capped_wait};
+use super::{Answer, Call, Caller, FlightView, capped_wait, unreadable};
 use crate::{
     Refusal, federation,
     node::{Node, peer_of},
@@ -76,6 +79,12 @@ impl Answer for FlightRequest {
 #[serde(default)]
 pub struct FlightsRequest {
     pub listing: Listing,
+    /// Only those with this label.
+    pub label: Option<String>,
+    /// Only those that this name asked for.
+    pub sender: Option<String>,
+    /// Only those that this project was asked.
+    pub project: Option<String>,
     pub limit: Option<usize>,
     pub showing: bool,
 }
@@ -90,8 +99,20 @@ impl Answer for FlightsRequest {
     async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<Self::Reply, Refusal> {
         let showing = self.showing && !matches!(caller, Caller::Worker(_));
         let limit = self.limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED);
+        let label = self.label.as_deref().map(label_name);
+        let sender = self.sender.as_deref().map(mailbox_name).transpose()?;
+        let project = self.project.as_deref().map(mailbox_name).transpose()?;
+        let among = match (&label, &sender, &project) {
+            (None, None, None) => Among::All,
+            (Some(label), None, None) => Among::Label(label),
+            (None, Some(sender), None) => Among::SentBy(sender),
+            (None, None, Some(project)) => Among::Project(project),
+            _ => return Err(unreadable("it gives more than one of label, sender and project")),
+        };
         let mut views = Vec::new();
-        for flight in node.broker.store().read(|records| records.list(self.listing, limit))? {
+        for flight in
+            node.broker.store().read(|records| records.list(self.listing, among, limit))?
+        {
             views.push(show(node, flight, showing).await?);
         }
         Ok(views)

@@ -1,11 +1,14 @@
 //! The API: one Rust type for each call, served as JSON to local clients and to members.
 
 mod agents;
+mod aliases;
 mod asks;
+mod events;
 mod flights;
 mod health;
 mod http;
 mod mesh;
+mod messages;
 mod runtimes;
 mod sessions;
 mod view;
@@ -13,13 +16,16 @@ mod view;
 use std::{collections::HashMap, fmt::Display, sync::Arc, time::Duration};
 
 pub use agents::*;
+pub use aliases::*;
 pub use asks::*;
+pub use events::*;
 pub use flights::*;
 use futures_util::{FutureExt, future::BoxFuture};
 pub use health::*;
 pub(crate) use http::{WORKER_HEADER, serve};
 use hyper::body::Bytes;
 pub use mesh::*;
+pub use messages::*;
 pub use runtimes::*;
 use schemars::JsonSchema;
 use scout_broker::{SessionId, turn::MAX_TEXT_BYTES, wire::Author};
@@ -87,6 +93,15 @@ impl Routes {
             route::<OutputRequest>(),
             route::<CancelRequest>(),
             route::<DecideRequest>(),
+            route::<SendRequest>(),
+            route::<MessagesRequest>(),
+            route::<MessageRequest>(),
+            route::<ConsumeRequest>(),
+            route::<MarkReadRequest>(),
+            route::<ChannelsRequest>(),
+            route::<EventsRequest>(),
+            route::<AliasesRequest>(),
+            route::<ChangeAliasRequest>(),
             route::<SessionsRequest>(),
             route::<UpRequest>(),
             route::<DownRequest>(),

@@ -25,6 +25,7 @@ pub struct FlightView {
     pub session_id: SessionId,
     /// The start of the prompt.
     pub title: String,
+    pub labels: Vec<String>,
     pub state: State,
     /// What is happening to it, in a sentence.
     pub summary: String,
@@ -139,6 +140,7 @@ impl FlightView {
             target_agent_id: work.agent_id,
             session_id: job.session,
             title: job.title,
+            labels: job.labels,
             state: status.state,
             summary,
             output: None,
@@ -192,7 +194,7 @@ impl FlightView {
 
 impl NodeRef {
     /// `former` is the name to show for a node that is no longer a member.
-    fn of(node: &Node, site: &Site, former: &str) -> Self {
+    pub(super) fn of(node: &Node, site: &Site, former: &str) -> Self {
         let roster = node.membership.roster();
         let roster = roster.borrow();
         match peer_of(site) {

@@ -86,6 +86,7 @@ pub(super) async fn receive_lane(
 fn permit(letter: &Letter) -> bool {
     let (carrier, author) = match letter.entry {
         Entry::Ask { .. } => (Action::Deliver, Action::Ask),
+        Entry::Message { .. } | Entry::Consumed { .. } => (Action::Deliver, Action::Send),
         Entry::Report { .. } | Entry::Refused { .. } => (Action::Deliver, Action::Deliver),
         Entry::Cancel { .. } => (Action::Cancel, Action::Cancel),
         Entry::Decide { .. } => (Action::Approve, Action::Approve),

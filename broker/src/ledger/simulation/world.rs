@@ -394,5 +394,6 @@ pub(in crate::ledger) fn job(session: SessionId) -> Job {
         title: "hi".into(),
         deadline_ms: None,
         ancestry: Vec::new(),
+        labels: Vec::new(),
     }
 }
