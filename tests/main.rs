@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod api;
 mod asks;
 mod delivery;
 mod demo;

@@ -44,7 +44,7 @@ pub struct Offer {
 }
 
 impl Directory {
-    pub(crate) fn of(settings: &Settings, projects: &[Project]) -> Self {
+    pub fn of(settings: &Settings, projects: &[Project]) -> Self {
         let mut directory = Self::as_configured(settings);
         directory.agents = projects.iter().map(Project::agent).collect();
         for name in settings.harnesses.keys() {

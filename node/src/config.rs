@@ -19,7 +19,11 @@ use scout_broker::{
 };
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::{Refusal, home::expand_tilde};
+use crate::{
+    Refusal,
+    home::expand_tilde,
+    hooks::{Hook, HookTable},
+};
 
 const MAX_NAME_BYTES: usize = 63;
 /// Long enough to read an answer and follow up, short enough to give the memory back.
@@ -33,6 +37,7 @@ pub struct Config {
     pub name: String,
     pub broker: Settings,
     pub mesh: scout_mesh::Settings,
+    pub(crate) hooks: BTreeMap<String, Hook>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,6 +48,7 @@ struct File {
     mesh: scout_mesh::Settings,
     harness: BTreeMap<String, HarnessConfig>,
     profile: BTreeMap<String, Profile>,
+    hook: BTreeMap<String, HookTable>,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,7 +93,7 @@ impl Config {
             .next("mend that file, then run `scout setup`")
     }
 
-    fn check(File { node, workers, mesh, harness, profile }: File) -> Result<Self, String> {
+    fn check(File { node, workers, mesh, harness, profile, hook }: File) -> Result<Self, String> {
         let harnesses = harness::catalog(&by_normal_name(harness)?).map_err(|e| e.to_string())?;
         let known_harness = |typed: &str, key: &str| {
             let name = normalise(typed);
@@ -126,7 +132,10 @@ impl Config {
             },
         };
         let name = node.name.map_or_else(|| Ok(host_name()), |name| node_name(&name))?;
-        Ok(Self { name, broker, mesh })
+        let hooks = by_normal_name(hook)?.into_iter().map(|(name, table)| {
+            table.check().map_err(|why| format!("hook.{name}: {why}")).map(|hook| (name, hook))
+        });
+        Ok(Self { name, broker, mesh, hooks: hooks.collect::<Result<_, _>>()? })
     }
 }
 
@@ -159,7 +168,7 @@ fn by_normal_name<T>(tables: BTreeMap<String, T>) -> Result<BTreeMap<String, T>,
 }
 
 /// Reads a string, or a number, with the same parser as the command line.
-fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+pub(crate) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     let text = match serde_json::Value::deserialize(deserializer)? {

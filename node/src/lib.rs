@@ -10,6 +10,7 @@ pub mod control;
 pub mod daemon;
 mod federation;
 mod home;
+mod hooks;
 mod node;
 
 pub use client::Client;

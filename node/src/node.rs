@@ -8,7 +8,13 @@ use scout_mesh::{Link, NodeId};
 use scout_pairing::{Membership, Roster};
 use tokio::sync::watch;
 
-use crate::{Home, Refusal, api::Routes, config::Config, federation};
+use crate::{
+    Home, Refusal,
+    api::Routes,
+    config::Config,
+    federation,
+    hooks::{self, Hooks},
+};
 
 pub(crate) struct Node {
     pub(crate) home: Home,
@@ -17,6 +23,7 @@ pub(crate) struct Node {
     pub(crate) routes: Routes,
     /// The links on which entries flow.
     pub(crate) links: watch::Sender<HashMap<NodeId, Arc<Link>>>,
+    pub(crate) hooks: watch::Sender<Hooks>,
     config_read: Mutex<(Stamp, Result<(), Refusal>)>,
 }
 
@@ -41,9 +48,12 @@ impl Node {
             membership,
             routes: Routes::all(),
             links: watch::Sender::default(),
+            hooks: watch::Sender::default(),
             config_read: Mutex::new((stamp(&home), Ok(()))),
             home,
         });
+        hooks::configure(&node, config.hooks, saved_at(stamp(&node.home)));
+        hooks::start(&node);
         federation::start(&node, links);
         Ok(node)
     }
@@ -59,7 +69,11 @@ impl Node {
         let stamp = stamp(&self.home);
         if stamp != read.0 {
             let config = self.home.check_set_up().and_then(|()| self.home.config());
-            *read = (stamp, config.map(|config| self.broker.configure(config.broker)));
+            let take_up = |config: Config| {
+                self.broker.configure(config.broker);
+                hooks::configure(self, config.hooks, saved_at(stamp));
+            };
+            *read = (stamp, config.map(take_up));
         }
         read.1.clone()
     }
@@ -96,6 +110,13 @@ impl Node {
 /// The peer that a site stands for, or `None` for this node.
 pub(crate) fn peer_of(site: &Site) -> Option<NodeId> {
     site.as_str().parse().ok()
+}
+
+/// In milliseconds since 1970.
+fn saved_at(stamp: Stamp) -> u64 {
+    stamp.map_or_else(scout_broker::ids::now, |(.., seconds, nanos)| {
+        (seconds * 1000 + nanos / 1_000_000) as u64
+    })
 }
 
 fn stamp(home: &Home) -> Stamp {

@@ -6,7 +6,7 @@ use crate::support::Host;
 ///
 /// `turn` can call `say TEXT`, `ask ID COMMAND`, `verdict` (which waits for a reply and sets
 /// `$behavior`) and `result TEXT [MORE_FIELDS]`.
-pub(super) fn claude(host: &Host, turn: &str) {
+pub(crate) fn claude(host: &Host, turn: &str) {
     host.script("claude", &CLAUDE.replace("TURN", turn));
 }
 

@@ -2,7 +2,7 @@
 //! mock model, which need root and `SCOUT_TEST_HARNESSES`.
 
 mod approvals;
-mod fakes;
+pub(crate) mod fakes;
 mod protocols;
 mod races;
 #[cfg(target_os = "linux")]
@@ -24,7 +24,7 @@ fn host() -> Host {
 
 /// The process id that a harness writes to `file` under HOME.
 #[track_caller]
-fn pid_in(host: &Host, file: &str) -> u64 {
+pub(crate) fn pid_in(host: &Host, file: &str) -> u64 {
     wait_for(&format!("{file} holds a pid"), || host.read(file).strip_suffix('\n')?.parse().ok())
 }
 

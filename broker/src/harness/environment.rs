@@ -1,6 +1,6 @@
 //! The environment of a harness: the node's, less whatever marks the process that started it.
 
-use std::{env, process::Stdio};
+use std::{env, ffi::OsString, process::Stdio};
 
 use tokio::process::Command;
 
@@ -37,7 +37,7 @@ pub(super) fn command(launch: &Launch) -> Result<Command, Failure> {
         .args(harness.command.iter().skip(1))
         .current_dir(&launch.cwd)
         .env_clear()
-        .envs(env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(is_marker)))
+        .envs(inherited_environment())
         .env("PATH", &launch.path)
         .env("PWD", &launch.cwd)
         .envs(&harness.env)
@@ -47,6 +47,11 @@ pub(super) fn command(launch: &Launch) -> Result<Command, Failure> {
         .stderr(Stdio::piped())
         .process_group(0);
     Ok(command)
+}
+
+/// The node's variables that a process which it starts may have.
+pub fn inherited_environment() -> impl Iterator<Item = (OsString, OsString)> {
+    env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(is_marker))
 }
 
 fn is_marker(name: &str) -> bool {

@@ -22,9 +22,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::catalog::{CatalogError, HarnessConfig, catalog};
 pub(crate) use self::session::{Ending, Event, Request, Session};
 use self::{catalog::Preset, child::Child};
+pub use self::{
+    catalog::{CatalogError, HarnessConfig, catalog},
+    environment::inherited_environment,
+};
 use crate::turn::{End, Permissions, Reason};
 
 /// OpenCode, the slowest, has taken 17 s to start on a busy machine.

@@ -53,6 +53,14 @@ impl Records<'_> {
         })
     }
 
+    /// The flights that ended last, the latest first.
+    pub fn last_ended(&self, limit: usize) -> Result<Vec<Flight>> {
+        const _: () = assert!(Cause::Ended as u8 == 3, "the index and the query spell it out");
+        let sql = "SELECT record FROM events INDEXED BY events_of_ends CROSS JOIN flights
+                   ON id = subject WHERE cause = 3 ORDER BY events.n DESC LIMIT ?";
+        self.rows(sql, [limit], super::records::record)
+    }
+
     /// The cursor that the events from `time` on follow.
     pub fn cursor_at(&self, time: u64) -> Result<u64> {
         let (mut low, mut high) = (0, self.last_event()?);

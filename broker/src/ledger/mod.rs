@@ -7,6 +7,7 @@ mod aliases;
 mod approvals;
 mod asking;
 mod events;
+mod hooks;
 mod inbox;
 mod lifecycle;
 mod meeting;

@@ -99,6 +99,10 @@ CREATE TABLE events (
     -- The id of a flight or a message.
     subject TEXT NOT NULL
 ) STRICT;
+CREATE INDEX events_of_ends ON events (n) WHERE cause = 3;
+
+-- The last event that each hook is done with.
+CREATE TABLE hooks (name TEXT PRIMARY KEY, cursor INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 CREATE TABLE messages (
     -- The event that posted it.

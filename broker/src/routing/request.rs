@@ -18,6 +18,7 @@ const MAX_FIELD_BYTES: usize = 256;
 const MAX_LABELS: usize = 32;
 const TITLE_CHARS: usize = 100;
 
+/// Hands work to an agent. The reply comes once the ask is on disk.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct AskRequest {

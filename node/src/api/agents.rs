@@ -14,6 +14,7 @@ use crate::{
     node::{Node, peer_of},
 };
 
+/// Lists the agents of this node and of its members.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct WhoRequest {
     /// Only this node's agents.
@@ -56,9 +57,20 @@ impl Answer for WhoRequest {
     async fn answer(self, node: &Arc<Node>, _: &Caller) -> Result<Who, Refusal> {
         node.reload_config()?;
         let (own, ()) = tokio::join!(node.broker.directory(), refresh_directories(node));
+        Who::as_known(node, own, self.on).await
+    }
+}
+
+impl Who {
+    /// From this node's `own` directory and those that the members last gave.
+    pub(super) async fn as_known(
+        node: &Node,
+        own: Directory,
+        on: Option<String>,
+    ) -> Result<Self, Refusal> {
         let mut places = node.places();
         places[0].directory = Some(Arc::new(own));
-        let only = self.on.map(|on| find_node(&places, &on).map(|p| p.key.clone())).transpose()?;
+        let only = on.map(|on| find_node(&places, &on).map(|p| p.key.clone())).transpose()?;
         let mut warnings = node.broker.catalog(false).await.warnings.clone();
         // How many agents answer to each name: everywhere, and here.
         let mut claims = HashMap::<&str, (usize, usize)>::new();
@@ -102,7 +114,7 @@ impl Answer for WhoRequest {
                 harnesses: harnesses.clone(),
             }));
         }
-        Ok(Who { agents, warnings })
+        Ok(Self { agents, warnings })
     }
 }
 

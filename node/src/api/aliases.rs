@@ -46,6 +46,7 @@ impl From<Alias> for AliasView {
     }
 }
 
+/// Lists the aliases.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct AliasesRequest {

@@ -27,6 +27,7 @@ use crate::{
 const DEFAULT_LISTED: usize = 50;
 const MAX_LISTED: usize = 10_000;
 
+/// Reads one flight, or waits for it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FlightRequest {
@@ -200,6 +201,7 @@ impl From<Output> for OutputItem {
     }
 }
 
+/// Cancels a flight.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CancelRequest {
@@ -244,6 +246,7 @@ impl Answer for CancelRequest {
     }
 }
 
+/// Allows, denies or answers a flight's open request.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DecideRequest {
     pub handle: String,

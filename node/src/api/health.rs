@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, Call, Caller, NodeRef};
 use crate::{Refusal, VERSION, node::Node};
 
+/// Says whether the node and its store work.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HealthRequest {}
 
@@ -26,6 +27,7 @@ pub struct Health {
 
 impl Call for HealthRequest {
     const PATH: &str = "/health";
+    const GET: bool = true;
     const ACTION: Action = Action::Read;
     type Reply = Health;
 }

@@ -1,54 +1,121 @@
-//! The API as HTTP on the Unix socket.
+//! The API as HTTP, behind whichever gate says who is calling.
 
-use std::sync::Arc;
+use std::{future, sync::Arc};
 
 use axum::{
-    Router,
-    body::{self, Body},
-    extract::{Request, State},
-    http::{HeaderMap, Method, StatusCode, header},
-    response::{IntoResponse, Response},
+    body::{self, Body, HttpBody},
+    extract::Request,
+    handler::HandlerWithoutStateExt,
+    http::{HeaderValue, Method, StatusCode, header, request::Parts},
+    response::Response,
 };
+use hyper::body::Bytes;
 use scout_broker::{SessionId, routing::AskRequest};
 use tokio::net::UnixListener;
 
-use super::{Call, Caller, HealthRequest, MAX_BODY_BYTES, dispatch, encode};
+use super::{
+    Call, Caller, MAX_BODY_BYTES, dispatch, encode,
+    plugins::{DeliverRequest, InvocationRequest, Undelivered},
+    stream,
+};
 use crate::{Refusal, node::Node};
 
 /// Holds the session of the worker that calls. Without it, the caller is the user, since only
 /// the user can open the socket.
 pub(crate) const WORKER_HEADER: &str = "scout-worker";
 
-pub(crate) async fn serve(node: Arc<Node>, listener: UnixListener) {
-    let _ = axum::serve(listener, Router::new().fallback(respond).with_state(node)).await;
+/// What a listener knows about its callers. What they may do is for [`dispatch`] to say.
+pub(crate) trait Gate: Clone + Send + Sync + 'static {
+    /// Runs before any of the body is read.
+    fn admit(&self, head: &Parts) -> Result<Caller, Refusal>;
+
+    /// Resolves once `caller` would no longer be admitted, which ends its waits and its streams.
+    fn revoked(&self, caller: &Caller) -> impl Future<Output = ()> + Send;
 }
 
-async fn respond(State(node): State<Arc<Node>>, request: Request) -> Response {
-    let reply = answer(&node, request).await;
-    let status = reply.as_ref().map_or_else(status_of, |_| StatusCode::OK);
-    (status, [(header::CONTENT_TYPE, "application/json")], Body::from(encode(reply).1))
-        .into_response()
-}
+/// The Unix socket, whose file mode is the credential.
+#[derive(Clone)]
+struct Socket;
 
-async fn answer(node: &Arc<Node>, request: Request) -> Result<Vec<u8>, Refusal> {
-    let (head, body) = request.into_parts();
-    let path = head.uri.path();
-    if head.method != Method::POST && path != HealthRequest::PATH {
-        return Err(Refusal::new("wrong_method", format!("{path} takes a POST with a JSON body")));
+impl Gate for Socket {
+    fn admit(&self, head: &Parts) -> Result<Caller, Refusal> {
+        let Some(session) = head.headers.get(WORKER_HEADER) else { return Ok(Caller::Operator) };
+        session.to_str().ok().and_then(SessionId::parse).map(Caller::Worker).ok_or_else(|| {
+            Refusal::new("forbidden", "OPENSCOUT_WORKER names no session")
+                .next("unset it, then run `scout` again")
+        })
     }
-    let body = body::to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| AskRequest::too_large())?;
-    dispatch(node, caller(&head.headers)?, path, body).await
+
+    fn revoked(&self, _: &Caller) -> impl Future<Output = ()> + Send {
+        future::pending()
+    }
 }
 
-fn caller(headers: &HeaderMap) -> Result<Caller, Refusal> {
-    let Some(session) = headers.get(WORKER_HEADER) else { return Ok(Caller::Operator) };
-    session.to_str().ok().and_then(SessionId::parse).map(Caller::Worker).ok_or_else(|| {
-        Refusal::new("forbidden", "OPENSCOUT_WORKER names no session")
-            .next("unset it, then run `scout` again")
-    })
+pub(crate) async fn serve(node: Arc<Node>, listener: UnixListener) {
+    let handler = move |request| respond(node.clone(), Socket, request);
+    let _ = axum::serve(listener, handler.into_make_service()).await;
 }
 
-fn status_of(refusal: &Refusal) -> StatusCode {
+/// Every route of the API, as one handler.
+pub(crate) async fn respond(node: Arc<Node>, gate: impl Gate, request: Request) -> Response {
+    answer(node, gate, request)
+        .await
+        .unwrap_or_else(|refusal| json(status_of(&refusal), encode(Err(refusal)).1))
+}
+
+async fn answer(node: Arc<Node>, gate: impl Gate, request: Request) -> Result<Response, Refusal> {
+    let (head, body) = request.into_parts();
+    let caller = gate.admit(&head)?;
+    let (path, body) = match head.uri.path() {
+        stream::PATH if head.method != Method::GET => return Err(wrong_method(&head, "a GET")),
+        stream::PATH => return stream::open(node, gate, caller, &head).await,
+        path => match InvocationRequest::in_path(path) {
+            Some(call) => (InvocationRequest::PATH, call),
+            None => (path, read_body(body).await?),
+        },
+    };
+    if head.method != Method::POST {
+        match (node.routes.find(&node, path)?.get, head.method == Method::GET) {
+            (true, true) => {}
+            (true, false) => return Err(wrong_method(&head, "a GET")),
+            (false, _) => return Err(wrong_method(&head, "a POST with a JSON body")),
+        }
+    }
+    let reply = tokio::select! {
+        biased;
+        () = gate.revoked(&caller) => Err(Refusal::new("forbidden", "your access was revoked")),
+        reply = dispatch(&node, caller.clone(), path, body) => reply,
+    };
+    match (path, reply) {
+        (DeliverRequest::PATH, Ok(delivery)) => Ok(json(StatusCode::ACCEPTED, delivery)),
+        (DeliverRequest::PATH, Err(refusal)) => {
+            let (status, body) = Undelivered::encode(refusal)?;
+            Ok(json(status, body))
+        }
+        (_, reply) => Ok(json(StatusCode::OK, reply?)),
+    }
+}
+
+async fn read_body(body: Body) -> Result<Bytes, Refusal> {
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(AskRequest::too_large());
+    }
+    body::to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| AskRequest::too_large())
+}
+
+fn json(status: StatusCode, body: Vec<u8>) -> Response {
+    let mut response = Response::new(Body::from(body));
+    *response.status_mut() = status;
+    let json = HeaderValue::from_static("application/json");
+    response.headers_mut().insert(header::CONTENT_TYPE, json);
+    response
+}
+
+fn wrong_method(head: &Parts, right: &str) -> Refusal {
+    Refusal::new("wrong_method", format!("{} takes {right}", head.uri.path()))
+}
+
+pub(super) fn status_of(refusal: &Refusal) -> StatusCode {
     match refusal.code.as_str() {
         "invalid_request" => StatusCode::BAD_REQUEST,
         "forbidden" => StatusCode::FORBIDDEN,
@@ -60,5 +127,54 @@ fn status_of(refusal: &Refusal) -> StatusCode {
             StatusCode::SERVICE_UNAVAILABLE
         }
         _ => StatusCode::UNPROCESSABLE_ENTITY,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::BodyExt;
+    use tokio::sync::watch;
+
+    use super::*;
+    use crate::Home;
+
+    #[derive(Clone)]
+    struct Revocable(watch::Receiver<bool>);
+
+    impl Gate for Revocable {
+        fn admit(&self, _: &Parts) -> Result<Caller, Refusal> {
+            Ok(Caller::Operator)
+        }
+
+        async fn revoked(&self, _: &Caller) {
+            let _ = self.0.clone().wait_for(|revoked| *revoked).await;
+        }
+    }
+
+    #[tokio::test]
+    async fn a_revocation_ends_a_stream_and_a_wait() {
+        let dir = tempfile::tempdir().unwrap();
+        let home = Home::at(dir.path().into());
+        home.create().unwrap();
+        let node = Node::open(home.clone(), home.config().unwrap()).await.unwrap();
+        let (revoke, revoked) = watch::channel(false);
+        let call = |request| respond(node.clone(), Revocable(revoked.clone()), request);
+        let mut events = call(Request::get(stream::PATH).body(Body::empty()).unwrap()).await;
+        assert!(events.frame().await.is_some());
+
+        let wait = call(Request::post("/v1/events").body(r#"{"waitMs":60000}"#.into()).unwrap());
+        let (next, wait, _) = tokio::join!(events.frame(), wait, async { revoke.send(true) });
+        assert!(next.is_none());
+        assert_eq!(wait.status(), StatusCode::FORBIDDEN);
+        node.close().await;
+    }
+
+    #[test]
+    fn only_a_member_may_send_a_field_of_a_later_release() {
+        let read =
+            |caller| super::super::read::<crate::api::CancelRequest>(br#"{"new":1}"#, &caller);
+        let member = scout_mesh::NodeKey::generate().id();
+        assert!(read(Caller::Member(member)).is_ok());
+        assert!(read(Caller::Operator).unwrap_err().message.contains("unknown field `new`"));
     }
 }

@@ -9,8 +9,12 @@ mod health;
 mod http;
 mod mesh;
 mod messages;
+#[cfg(test)]
+mod openapi;
+mod plugins;
 mod runtimes;
 mod sessions;
+mod stream;
 mod view;
 
 use std::{collections::HashMap, fmt::Display, sync::Arc, time::Duration};
@@ -31,7 +35,8 @@ use schemars::JsonSchema;
 use scout_broker::{SessionId, turn::MAX_TEXT_BYTES, wire::Author};
 use scout_mesh::NodeId;
 use scout_pairing::access::{Action, Principal};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_ignored::Path;
 pub use sessions::*;
 pub use view::*;
 
@@ -49,6 +54,10 @@ pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stati
     const PATH: &str;
     /// False for what only members ask of each other, which `docs/openapi.json` leaves out.
     const PUBLIC: bool = true;
+    /// It takes no body, so a GET will do.
+    const GET: bool = false;
+    /// Fields of OpenScout's, at any depth, that are accepted and mean nothing here.
+    const IGNORED: &[&str] = &[];
     const ACTION: Action;
     type Reply: Serialize + DeserializeOwned + JsonSchema + Send;
 
@@ -76,12 +85,30 @@ pub(crate) enum Caller {
 
 type Handler = fn(Arc<Node>, Caller, Bytes) -> BoxFuture<'static, Result<Vec<u8>, Refusal>>;
 
-pub(crate) struct Routes(HashMap<&'static str, (Action, Handler)>);
+pub(crate) struct Routes(HashMap<&'static str, Route>);
+
+struct Route {
+    action: Action,
+    get: bool,
+    handler: Handler,
+    #[cfg(test)]
+    describe: fn(&mut openapi::Document),
+}
+
+/// The body of every reply that is not a success.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Failure {
+    error: Refusal,
+}
 
 impl Routes {
     pub(crate) fn all() -> Self {
         Self(HashMap::from([
             route::<HealthRequest>(),
+            route::<plugins::DeliverRequest>(),
+            route::<plugins::InvocationRequest>(),
+            route::<plugins::NodeRequest>(),
+            route::<plugins::SnapshotRequest>(),
             route::<WhoRequest>(),
             route::<DirectoryRequest>(),
             route::<PublishDirectory>(),
@@ -120,9 +147,17 @@ impl Routes {
             route::<AddAddressRequest>(),
         ]))
     }
+
+    fn find(&self, node: &Node, path: &str) -> Result<&Route, Refusal> {
+        self.0.get(path).ok_or_else(|| {
+            let message = format!("the node {} has no route {path}", node.roster().name);
+            Refusal::new("unknown_route", message)
+                .next("upgrade Scout there, then run `scout node restart`")
+        })
+    }
 }
 
-fn route<C: Answer>() -> (&'static str, (Action, Handler)) {
+fn route<C: Answer>() -> (&'static str, Route) {
     let handler: Handler = |node, caller, body| {
         async move {
             let call: C = read(&body, &caller)?;
@@ -131,16 +166,25 @@ fn route<C: Answer>() -> (&'static str, (Action, Handler)) {
         }
         .boxed()
     };
-    (C::PATH, (C::ACTION, handler))
+    let route = Route {
+        action: C::ACTION,
+        get: C::GET,
+        handler,
+        #[cfg(test)]
+        describe: openapi::Document::add::<C>,
+    };
+    (C::PATH, route)
 }
 
 /// A field that the call does not have is refused, since a typo would change its meaning unseen.
 /// Only a member may send one: it can be of a later release.
-fn read<C: DeserializeOwned>(body: &[u8], caller: &Caller) -> Result<C, Refusal> {
+fn read<C: Call>(body: &[u8], caller: &Caller) -> Result<C, Refusal> {
     let mut json = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
     let mut unknown = None;
     let call = serde_ignored::deserialize(&mut json, |field| {
-        unknown.get_or_insert_with(|| field.to_string());
+        if !matches!(&field, Path::Map { key, .. } if C::IGNORED.contains(&&**key)) {
+            unknown.get_or_insert_with(|| field.to_string().replace("?.", ""));
+        }
     });
     match unknown {
         Some(field) if !caller.is_member() => {
@@ -157,28 +201,36 @@ pub(crate) async fn dispatch(
     path: &str,
     body: Bytes,
 ) -> Result<Vec<u8>, Refusal> {
-    let Some(&(action, handler)) = node.routes.0.get(path) else {
-        let message = format!("the node {} has no route {path}", node.roster().name);
-        return Err(Refusal::new("unknown_route", message)
-            .next("upgrade Scout there, then run `scout node restart`"));
-    };
-    let allowed = match &caller {
-        Caller::Operator => Principal::Operator.may(action),
-        Caller::Worker(_) => Principal::Worker.may(action),
-        Caller::Member(peer) => {
-            Principal::Member.may(action)
-                && node.membership.roster().borrow().members.contains_key(peer)
-        }
-    };
-    if !allowed {
-        return Err(caller.forbidden());
-    }
-    handler(node.clone(), caller, body).await
+    let route = node.routes.find(node, path)?;
+    caller.check(node, route.action)?;
+    (route.handler)(node.clone(), caller, body).await
+}
+
+/// The same door for a call that the node makes on a caller's behalf, with no JSON between.
+pub(crate) async fn relay<C: Answer>(
+    node: &Arc<Node>,
+    caller: &Caller,
+    call: C,
+) -> Result<C::Reply, Refusal> {
+    caller.check(node, C::ACTION)?;
+    call.answer(node, caller).await
 }
 
 impl Caller {
     pub(crate) fn is_member(&self) -> bool {
         matches!(self, Self::Member(_))
+    }
+
+    fn check(&self, node: &Node, action: Action) -> Result<(), Refusal> {
+        let allowed = match self {
+            Self::Operator => Principal::Operator.may(action),
+            Self::Worker(_) => Principal::Worker.may(action),
+            Self::Member(peer) => {
+                Principal::Member.may(action)
+                    && node.membership.roster().borrow().members.contains_key(peer)
+            }
+        };
+        if allowed { Ok(()) } else { Err(self.forbidden()) }
     }
 
     fn author(&self) -> Author {
@@ -206,15 +258,11 @@ pub(crate) fn forbidden_to_workers() -> Refusal {
 pub(crate) fn encode(reply: Result<Vec<u8>, Refusal>) -> (bool, Vec<u8>) {
     match reply {
         Ok(body) => (true, body),
-        Err(refusal) => (false, serde_json::json!({ "error": refusal }).to_string().into_bytes()),
+        Err(error) => (false, serde_json::to_vec(&Failure { error }).unwrap_or_default()),
     }
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(accepted: bool, body: &[u8]) -> Result<T, Refusal> {
-    #[derive(serde::Deserialize)]
-    struct Failure {
-        error: Refusal,
-    }
     match accepted {
         true => serde_json::from_slice(body).map_err(unreadable),
         false => Err(serde_json::from_slice::<Failure>(body).map_err(unreadable)?.error),

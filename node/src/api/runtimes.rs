@@ -18,6 +18,7 @@ use crate::{
     node::{Node, peer_of},
 };
 
+/// Probes a node's harnesses.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct RuntimesRequest {
     pub on: Option<String>,

@@ -35,6 +35,7 @@ impl From<Session> for SessionView {
     }
 }
 
+/// Lists the sessions that hold a process on this node.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SessionsRequest {}
 
@@ -68,6 +69,7 @@ impl Answer for SessionsRequest {
     }
 }
 
+/// Starts a session ahead of its first ask.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct UpRequest {
     pub wishes: Wishes,
@@ -87,6 +89,7 @@ impl Answer for UpRequest {
     }
 }
 
+/// Stops sessions' processes.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DownRequest {
     /// A session's name, id or ref, or an agent. Without it, every session.
@@ -105,6 +108,7 @@ impl Answer for DownRequest {
     }
 }
 
+/// Restarts the processes of idle sessions.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RestartRequest {}
 

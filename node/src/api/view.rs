@@ -8,10 +8,16 @@ use scout_broker::{
     flight::{Choice, Flight, Source, Stage, State},
     ids,
     turn::{Approval, Decision, Permissions, Reason},
+    wire::Part,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::node::{Node, peer_of};
+use crate::{
+    Refusal,
+    node::{Node, peer_of},
+};
+
+const SHORT_ANSWER_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -190,9 +196,36 @@ impl FlightView {
             expires_at: flight.expires_at,
         }
     }
+
+    /// For a reader who did not ask for this flight, and so must not be sent 32 MiB.
+    pub(crate) fn add_short_answer(&mut self, node: &Node) -> Result<(), Refusal> {
+        self.add_answer_within(node, SHORT_ANSWER_BYTES).map(drop)
+    }
+
+    /// Sets `output`, to a note if the answer is not short or is over `room`. Returns the room used.
+    pub(super) fn add_answer_within(&mut self, node: &Node, room: usize) -> Result<usize, Refusal> {
+        if !self.state.is_final() {
+            return Ok(0);
+        }
+        node.broker.store().read(|records| {
+            let length = records.text_length(&self.id, Part::Answer)? as usize;
+            if length > room.min(SHORT_ANSWER_BYTES) {
+                let handle = &self.binding_ref;
+                self.output =
+                    Some(format!("[{length} bytes are left out here; run `scout wait {handle}`]"));
+                return Ok(0);
+            }
+            self.output = Some(records.text(&self.id, Part::Answer)?);
+            Ok(length)
+        })
+    }
 }
 
 impl NodeRef {
+    pub(crate) fn here(node: &Node) -> Self {
+        Self::of(node, &Site::HERE, "")
+    }
+
     /// `former` is the name to show for a node that is no longer a member.
     pub(super) fn of(node: &Node, site: &Site, former: &str) -> Self {
         let roster = node.membership.roster();

@@ -22,6 +22,7 @@ use crate::{
 const LISTEN_TIME: Duration = Duration::from_secs(4);
 const LISTEN_STEP: Duration = Duration::from_millis(50);
 
+/// Times a round trip to members.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PingRequest {
     /// Every member when absent.
@@ -56,7 +57,7 @@ impl Answer for PingRequest {
     }
 }
 
-/// Does not open the mesh.
+/// Diagnoses the mesh, without opening it.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct MeshDoctorRequest {}
 

@@ -45,6 +45,7 @@ impl Answer for DependentsRequest {
     }
 }
 
+/// Revokes a member's key for good.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RevokeRequest {
     pub node: String,
@@ -83,6 +84,7 @@ impl Answer for RevokeRequest {
     }
 }
 
+/// Renames this node.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RenameRequest {
     pub name: String,
@@ -115,6 +117,7 @@ impl Answer for RenameRequest {
     }
 }
 
+/// Leaves the mesh and takes a new key.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LeaveRequest {}
 
@@ -145,6 +148,7 @@ impl Answer for LeaveRequest {
     }
 }
 
+/// Saves an address at which a member can be dialled.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AddAddressRequest {
     pub node: String,

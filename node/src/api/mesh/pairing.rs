@@ -18,6 +18,7 @@ use crate::{
 /// The next command is likely to need the inviter's agents, which arrive with the first link.
 const FIRST_LINK_WAIT: Duration = Duration::from_secs(10);
 
+/// Opens the mesh and makes a one-use invite.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct InviteRequest {}
 
@@ -73,7 +74,7 @@ impl Answer for JoinRequest {
     }
 }
 
-/// Settles the join that [`JoinRequest`] began.
+/// Settles the join that `/v1/mesh/join` began.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ConfirmJoinRequest {
     /// The inviter's full id.

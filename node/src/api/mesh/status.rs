@@ -22,7 +22,7 @@ use crate::{
 
 const MAX_DISCOVERY: Duration = Duration::from_secs(60);
 
-/// Never waits for the network.
+/// Says what this node knows of the mesh. It never waits for the network.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct MeshStatusRequest {}
 
