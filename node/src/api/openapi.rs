@@ -118,7 +118,6 @@ impl Document {
 }
 
 #[test]
-#[ignore = "routes are still being added"]
 fn the_published_document_is_current() {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/openapi.json");
     let current = format!("{:#}\n", Document::of_all_routes());
