@@ -13,6 +13,7 @@ mod harnesses;
 #[cfg(target_os = "linux")]
 mod lab;
 mod mesh;
+mod messages;
 #[cfg(target_os = "linux")]
 mod mock_model;
 #[cfg(target_os = "linux")]

@@ -120,6 +120,13 @@ impl Post {
         }
     }
 
+    pub fn recipient(&self) -> Option<&str> {
+        match &self.audience {
+            Audience::Mailbox { name, .. } => Some(name),
+            Audience::Channel(_) => None,
+        }
+    }
+
     /// Whether a peer's post keeps to the rules that this node's own do.
     pub(crate) fn is_sound(&self) -> bool {
         let (Audience::Channel(name) | Audience::Mailbox { name, .. }) = &self.audience;
@@ -131,10 +138,7 @@ impl Post {
 impl Message {
     /// The mailbox on this node that holds it.
     pub fn mailbox(&self) -> Option<&str> {
-        match &self.post.audience {
-            Audience::Mailbox { name, .. } if self.destinations == [Site::HERE] => Some(name),
-            _ => None,
-        }
+        self.post.recipient().filter(|_| self.destinations == [Site::HERE])
     }
 }
 

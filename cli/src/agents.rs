@@ -6,7 +6,11 @@ use std::{
 };
 
 use clap::Args;
-use scout_broker::{ids, projects::Project};
+use scout_broker::{
+    ids,
+    message::{OPERATOR, mailbox_name},
+    projects::Project,
+};
 use scout_node::{
     Refusal,
     api::{self, AgentView, RuntimesRequest, WhoRequest, rough},
@@ -100,6 +104,16 @@ impl Here {
             .or_else(|| agent_host().and_then(|_| Some(self.project()?.name)))
     }
 
+    /// Who a message comes from.
+    pub(crate) fn sender(&self) -> String {
+        let user = || variable("USER").filter(|user| mailbox_name(user).is_ok());
+        variable("OPENSCOUT_AGENT")
+            .or_else(|| Some(self.project()?.name))
+            .or_else(|| variable("OPENSCOUT_OPERATOR_NAME"))
+            .or_else(user)
+            .unwrap_or_else(|| OPERATOR.into())
+    }
+
     fn project(&self) -> Option<Project> {
         Project::at(Project::root_around(&self.dir().ok()?)?).ok()
     }
@@ -114,11 +128,7 @@ pub(crate) struct Whoami {
 impl Whoami {
     pub(crate) fn run(self, context: &Context) -> Done {
         let project = self.here.project();
-        let sender = variable("OPENSCOUT_AGENT")
-            .or_else(|| project.as_ref().map(|project| project.name.clone()))
-            .or_else(|| variable("OPENSCOUT_OPERATOR_NAME"))
-            .or_else(|| variable("USER"))
-            .unwrap_or_else(|| "operator".into());
+        let sender = self.here.sender();
         let asker = self.here.asker().unwrap_or_else(|| "operator".into());
         let config =
             context.home.check_set_up().ok().map(|()| context.home.config()).transpose()?;
@@ -213,7 +223,7 @@ fn describe(runtime: &api::Runtime) -> String {
     text
 }
 
-fn agent_host() -> Option<(&'static str, &'static str)> {
+pub(crate) fn agent_host() -> Option<(&'static str, &'static str)> {
     AGENT_HOSTS.into_iter().find(|(name, _)| variable(name).is_some())
 }
 

@@ -1,14 +1,19 @@
 //! `scout`: every command is a thin client of the node's API.
 
 mod agents;
+mod alias;
 mod demo;
 mod flights;
+mod latest;
 mod mesh;
+mod messages;
+mod moment;
 mod node;
 mod output;
 mod sessions;
 mod setup;
 mod terminal;
+mod text_file;
 
 use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -46,6 +51,28 @@ enum Command {
     Deny(flights::Request),
     /// Answer an agent's question
     Answer(flights::Answer),
+    /// Get, wait for or cancel one ask
+    #[command(subcommand)]
+    Flight(flights::Flight),
+    /// Follow the asks that share a label
+    #[command(subcommand)]
+    Label(flights::Label),
+    /// Send a message, which starts no work
+    #[command(visible_alias = "tell")]
+    Send(messages::Send),
+    /// Post a message to the channel shared
+    Broadcast(messages::Broadcast),
+    /// Read your direct messages
+    Inbox(messages::Inbox),
+    /// Read a channel
+    Channel(messages::Channel),
+    /// Print messages as they arrive
+    Watch(messages::Watch),
+    /// Show the latest messages and asks
+    Latest(latest::Latest),
+    /// Give an agent or a session a name of your own
+    #[command(subcommand)]
+    Alias(alias::Alias),
     /// List the agents on every node
     Who(agents::Who),
     /// Show who you are to Scout in this folder
@@ -121,6 +148,15 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Approve(request) => request.approve(context).await,
         Command::Deny(request) => request.deny(context).await,
         Command::Answer(answer) => answer.run(context).await,
+        Command::Flight(flight) => flight.run(context).await,
+        Command::Label(label) => label.run(context).await,
+        Command::Send(send) => send.run(context).await,
+        Command::Broadcast(broadcast) => broadcast.run(context).await,
+        Command::Inbox(inbox) => inbox.run(context).await,
+        Command::Channel(channel) => channel.run(context).await,
+        Command::Watch(watch) => watch.run(context).await,
+        Command::Latest(latest) => latest.run(context).await,
+        Command::Alias(alias) => alias.run(context).await,
         Command::Who(who) => who.run(context).await,
         Command::Whoami(whoami) => whoami.run(context),
         Command::Runtimes(runtimes) => runtimes.run(context).await,

@@ -3,12 +3,28 @@
 use futures_util::future::join_all;
 use scout_node::{
     Client, Home,
-    api::{AskRequest, Wishes},
+    api::{AskRequest, SendRequest, Wishes},
 };
 
 use super::Host;
 
 impl Host {
+    /// Posts to a channel through the API, in order.
+    pub(crate) fn post_many(&self, channel: &str, bodies: &[String]) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let home = Home::at(self.path(".openscout"));
+            let mut client = Client::connect_if_running(&home).await.unwrap().unwrap();
+            for body in bodies.iter().cloned() {
+                let channel = Some(channel.into());
+                client
+                    .call(&SendRequest { body, channel, ..SendRequest::default() })
+                    .await
+                    .unwrap();
+            }
+        });
+    }
+
     /// Asks through the API from `clients` connections at once, and returns the flights' ids.
     pub(crate) fn ask_many(&self, to: &str, clients: usize, prompts: &[String]) -> Vec<String> {
         let home = Home::at(self.path(".openscout"));

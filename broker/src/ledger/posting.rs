@@ -170,12 +170,13 @@ impl Tx<'_> {
         let post = &message.post;
         let n = self.log(Cause::Posted, post.id.as_str())?;
         self.run(
-            "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 n,
                 post.id.as_str(),
                 post.conversation,
                 post.sender,
+                post.recipient(),
                 message.mailbox(),
                 message.mailbox().is_some(),
                 message.request.as_ref().map(|request| &request.id),

@@ -16,6 +16,8 @@ pub enum Shelf {
     All,
     Mailbox(String),
     Unread(String),
+    /// Direct messages to this name on other nodes.
+    SentTo(String),
     Conversation(SessionId),
     /// What `reader` has not marked as read in a conversation.
     Unmarked {
@@ -59,6 +61,7 @@ impl Records<'_> {
                 Shelf::All => ("?1", &true),
                 Shelf::Mailbox(name) => ("mailbox = ?1", name),
                 Shelf::Unread(name) => ("mailbox = ?1 AND unread", name),
+                Shelf::SentTo(name) => ("recipient = ?1 AND mailbox IS NULL", name),
                 Shelf::Conversation(id) => ("conversation = ?1", id),
                 Shelf::Unmarked { conversation, reader } => {
                     after = after.max(self.read_mark(reader, conversation)?);

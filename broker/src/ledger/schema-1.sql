@@ -110,7 +110,9 @@ CREATE TABLE messages (
     id TEXT NOT NULL UNIQUE,
     conversation TEXT NOT NULL,
     sender TEXT NOT NULL,
-    -- Set where it is for a mailbox on this node.
+    -- Of a direct message, on whichever node.
+    recipient TEXT,
+    -- The same, where that is this node.
     mailbox TEXT,
     unread INTEGER NOT NULL,
     request TEXT,
@@ -120,6 +122,7 @@ CREATE TABLE messages (
 CREATE INDEX messages_by_conversation ON messages (conversation);
 CREATE INDEX messages_by_sender ON messages (sender);
 CREATE INDEX messages_by_mailbox ON messages (mailbox) WHERE mailbox IS NOT NULL;
+CREATE INDEX messages_to_others ON messages (recipient) WHERE recipient IS NOT NULL AND mailbox IS NULL;
 CREATE INDEX messages_unread ON messages (mailbox) WHERE unread;
 CREATE UNIQUE INDEX messages_by_request ON messages (request) WHERE request IS NOT NULL;
 

@@ -155,19 +155,22 @@ impl Ask {
             project.get_or_insert(".".into());
         }
         wishes.project_path = project.map(|path| self.here.resolve(&path)).transpose()?;
-        // With an id of its own, the call can be repeated when the node dies before it answers.
-        let own_id = || format!("req-{:x}-{:016x}", ids::now(), ids::random() as u64);
         let milliseconds = |span: Span| span.0.as_millis() as u64;
         Ok(AskRequest {
             body: prompt::body(words, self.prompt_file.as_deref())?,
             wishes,
             sender_id: self.sender.clone().or_else(|| self.here.asker()),
-            request_id: Some(self.request_id.clone().unwrap_or_else(own_id)),
+            request_id: Some(self.request_id.clone().unwrap_or_else(own_request_id)),
             deliver_within_ms: self.deliver_within.map(milliseconds),
             deadline_ms: self.deadline.map(milliseconds),
             labels: self.labels.clone(),
         })
     }
+}
+
+/// With an id of its own, a call can be repeated when the node dies before it answers.
+pub(crate) fn own_request_id() -> String {
+    format!("req-{:x}-{:016x}", ids::now(), ids::random() as u64)
 }
 
 /// Stdout gets the answer alone, so that it can be piped.

@@ -1,6 +1,8 @@
 //! The commands that make, follow and settle asks.
 
 mod ask;
+mod flight;
+mod label;
 mod prompt;
 mod render;
 mod settle;
@@ -8,7 +10,10 @@ mod status;
 mod tail;
 mod wait;
 
-pub(crate) use ask::{Ask, RuntimeFlags};
+pub(crate) use ask::{Ask, RuntimeFlags, own_request_id};
+pub(crate) use flight::Flight;
+pub(crate) use label::Label;
+pub(crate) use render::headline;
 pub(crate) use settle::{Answer, Cancel, Request};
 pub(crate) use status::Status;
 pub(crate) use tail::Tail;

@@ -1,16 +1,14 @@
 //! Where an ask's text comes from, and the words in front of it that pick who does it.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::path::Path;
 
 use scout_broker::{address::normalise, routing::EFFORTS, turn::MAX_TEXT_BYTES};
 use scout_node::{
     Home, Refusal,
     api::{AskRequest, Wishes},
 };
+
+use crate::text_file;
 
 /// Takes `@AGENT`, or `PROFILE [EFFORT] [to]`, or `HARNESS/MODEL/EFFORT [to]` off the front. Each
 /// must be an argument of its own, so a quoted prompt never picks anything.
@@ -72,7 +70,8 @@ pub(super) fn body(words: &[String], file: Option<&Path>) -> Result<String, Refu
     match (words, file) {
         ([], None) => Err(usage("the ask has no prompt")),
         (words, None) => Ok(words.join(" ")),
-        ([], Some(file)) => read(file),
+        ([], Some(file)) => text_file::read(file, "scout ask --prompt-file", MAX_TEXT_BYTES)?
+            .ok_or_else(AskRequest::too_large),
         (_, Some(_)) => Err(usage("the prompt is given both as text and as --prompt-file")),
     }
 }
@@ -85,32 +84,4 @@ fn set_once(slot: &mut Option<String>, word: &str, flag: &str) -> Result<(), Ref
                 .next("run `scout ask` with one of them, and the prompt in quotes"))
         }
     }
-}
-
-fn read(file: &Path) -> Result<String, Refusal> {
-    let unreadable = |why: &dyn std::fmt::Display| {
-        Refusal::new(
-            "invalid_request",
-            format!("cannot read the prompt from {}: {why}", file.display()),
-        )
-        .next("give `scout ask --prompt-file` a UTF-8 text file")
-    };
-    let source: Box<dyn Read> = match file.to_str() {
-        Some("-") => Box::new(io::stdin()),
-        _ => Box::new(File::open(file).map_err(|error| unreadable(&error))?),
-    };
-    let mut bytes = Vec::new();
-    source.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|e| unreadable(&e))?;
-    if bytes.len() > MAX_TEXT_BYTES {
-        return Err(AskRequest::too_large());
-    }
-    let text = String::from_utf8(bytes).map_err(|_| unreadable(&"it is not UTF-8"))?;
-    if text.contains('\0') {
-        return Err(unreadable(&"it holds NUL bytes, so it is binary or UTF-16"));
-    }
-    let text = text.trim_start_matches('\u{feff}');
-    // Where only some lines end in CRLF, as in a diff, that is content.
-    let saved_with_crlf =
-        text.split_inclusive('\n').all(|line| !line.ends_with('\n') || line.ends_with("\r\n"));
-    Ok(if saved_with_crlf { text.replace("\r\n", "\n") } else { text.to_owned() })
 }

@@ -9,6 +9,7 @@ use scout_broker::{
 };
 use scout_node::api::{ChainLink, FlightView};
 
+use crate::moment::ago;
 use crate::output::one_line;
 
 /// What `timeout(1)` uses.
@@ -25,6 +26,16 @@ pub(super) fn exit_code(flight: &FlightView) -> ExitCode {
 pub(super) fn asked(flight: &FlightView) -> String {
     let (agent, runtime) = (&flight.target_agent_id, runtime(flight));
     format!("Asked {agent} ({runtime}) as {}, {}", flight.binding_ref, flight.invocation_id)
+}
+
+/// One line for a list of mixed activity.
+pub(crate) fn headline(flight: &FlightView) -> String {
+    let FlightView { requester_id, target_agent_id, binding_ref, summary, .. } = flight;
+    let (when, state) = (ago(flight.created_at), flight.state.name());
+    let detail = summary.strip_prefix(state).map_or(format!(": {summary}"), Into::into);
+    one_line(&format!(
+        "{requester_id} asked {target_agent_id}, {when}, {state}{detail} ({binding_ref})"
+    ))
 }
 
 pub(super) fn receipt(flight: &FlightView) -> String {
@@ -55,6 +66,9 @@ pub(super) fn report(flight: &FlightView, answer: &str) -> String {
     match &flight.error {
         Some(error) => lines.push(format!("Error: {}", error.replace('\n', "\n  "))),
         None => lines.push(format!("Summary: {}", one_line(&flight.summary))),
+    }
+    if !flight.labels.is_empty() {
+        lines.push(format!("Labels: {}", one_line(&flight.labels.join(", "))));
     }
     lines.extend(flight.usage.as_ref().map(|usage| {
         let cost = usage.cost_usd.map(|cost| format!(", ${cost:.4}")).unwrap_or_default();

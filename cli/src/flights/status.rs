@@ -4,11 +4,11 @@ use std::env;
 
 use clap::Args;
 use scout_broker::{flight::State, ids};
-use scout_node::api::{FlightRequest, FlightView, FlightsRequest, Listing, rough};
+use scout_node::api::{FlightRequest, FlightView, FlightsRequest, Listing, MessageRequest, rough};
 use serde_json::{Value, json};
 
 use super::render;
-use crate::{Context, Done, output};
+use crate::{Context, Done, messages, output};
 
 const TITLE_CHARS: usize = 40;
 
@@ -37,9 +37,15 @@ pub(crate) struct Status {
 impl Status {
     pub(crate) async fn run(self, context: &Context) -> Done {
         if let Some(handle) = self.handle {
+            let mut client = context.client().await?;
+            if handle.trim().to_ascii_lowercase().starts_with("msg-")
+                && let Ok(message) = client.call(&MessageRequest { id: handle.clone() }).await
+            {
+                return context.print(&message, messages::render);
+            }
             let request =
                 FlightRequest { handle, with_output: true, showing: true, ..Default::default() };
-            let flight = context.client().await?.call(&request).await?;
+            let flight = client.call(&request).await?;
             let answer = flight.output.as_deref().unwrap_or_default();
             let report = snapshot(context, std::slice::from_ref(&flight), "exact");
             return context.print(&report, |_| render::report(&flight, answer));
@@ -68,10 +74,7 @@ impl Status {
             Listing::Blocked if flights.is_empty() => "Nothing waits for you".into(),
             Listing::Blocked => flights.iter().map(blocked).collect::<Vec<_>>().join("\n\n"),
             _ if flights.is_empty() => "No asks to list".into(),
-            _ => output::table(
-                ["REF", "STATE", "AGENT", "AGE", "PROMPT", "DETAIL"],
-                flights.iter().map(row),
-            ),
+            _ => table(&flights),
         })
     }
 }
@@ -146,6 +149,13 @@ fn blocked(flight: &FlightView) -> String {
     let requests = flight.approvals.iter().map(|open| render::request(flight, open));
     let next = render::next_action(flight).map(|next| format!("Next: {next}"));
     [head].into_iter().chain(requests).chain(next).collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn table<'a>(flights: impl IntoIterator<Item = &'a FlightView>) -> String {
+    output::table(
+        ["REF", "STATE", "AGENT", "AGE", "PROMPT", "DETAIL"],
+        flights.into_iter().map(row),
+    )
 }
 
 fn row(flight: &FlightView) -> [String; 6] {

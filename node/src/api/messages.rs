@@ -140,8 +140,8 @@ impl Answer for SendRequest {
     }
 }
 
-/// Lists the messages on this node that match any of `mailboxes`, `channel`, `conversation` and
-/// `sender`, or all of them. It consumes none.
+/// Lists the messages on this node that match any of `mailboxes`, `channel`, `conversation`,
+/// `recipient` and `sender`, or all of them. It consumes none.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct MessagesRequest {
@@ -149,6 +149,8 @@ pub struct MessagesRequest {
     pub mailboxes: Vec<String>,
     pub channel: Option<String>,
     pub conversation: Option<String>,
+    /// Direct messages to this name, on whichever node.
+    pub recipient: Option<String>,
     /// Messages from this name.
     pub sender: Option<String>,
     /// Leaves out what has been consumed, and what `reader` has marked as read in a channel.
@@ -189,7 +191,7 @@ impl Answer for MessagesRequest {
     async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<MessagePage, Refusal> {
         let shelves = self.shelves()?;
         if matches!(caller, Caller::Operator) {
-            open_mailboxes(node, &shelves).await?;
+            open_mailboxes(node, &self.mailboxes).await?;
         }
         // A cursor from before a restore may lie ahead of the log.
         let head = node.broker.store().read(|records| records.last_event())?;
@@ -205,7 +207,8 @@ impl MessagesRequest {
             return Err(super::unreadable(format!("it names over {MAX_MAILBOXES} mailboxes")));
         }
         let mailbox = if self.unread { Shelf::Unread } else { Shelf::Mailbox };
-        let mailboxes = self.mailboxes.iter().map(|name| message::mailbox_name(name).map(mailbox));
+        let names = self.mailboxes.iter().chain(&self.recipient);
+        let mailboxes = names.map(|name| message::mailbox_name(name).map(mailbox));
         let mut shelves = mailboxes.collect::<Result<Vec<_>, _>>()?;
         let channel = self.channel.as_deref().map(channel_conversation);
         for conversation in
@@ -217,6 +220,9 @@ impl MessagesRequest {
                 }
                 false => Shelf::Conversation(conversation?),
             });
+        }
+        if let Some(recipient) = &self.recipient {
+            shelves.push(Shelf::SentTo(message::mailbox_name(recipient)?));
         }
         if let Some(sender) = &self.sender {
             shelves.push(Shelf::SentBy(message::mailbox_name(sender)?));
@@ -257,13 +263,11 @@ impl MessagesRequest {
     }
 }
 
-async fn open_mailboxes(node: &Node, shelves: &[Shelf]) -> Result<(), Refusal> {
+async fn open_mailboxes(node: &Node, names: &[String]) -> Result<(), Refusal> {
     let store = node.broker.store();
-    for shelf in shelves {
-        if let Shelf::Mailbox(name) | Shelf::Unread(name) = shelf
-            && !store.read(|records| records.homes_of(name))?.contains(&Site::HERE)
-        {
-            let name = name.clone();
+    for name in names {
+        let name = message::mailbox_name(name)?;
+        if !store.read(|records| records.homes_of(&name))?.contains(&Site::HERE) {
             store.write(move |tx| tx.note_mailbox(&name, &Site::HERE)).await?;
         }
     }
