@@ -40,7 +40,7 @@ fn a_node_stays_off_the_network_until_it_invites() {
     mini.scout(&["mesh", "ping"]).fails_with(&["not paired", "scout mesh invite"]);
     mini.scout(&["mesh", "discover"]).fails_with(&["discovery is off"]);
     mini.scout(&["mesh", "invite", "--help"]).ok();
-    assert!(mini.scout(&["mesh"]).ok().contains("not on the network"));
+    assert!(mini.scout(&["mesh"]).ok().contains("opens no port"));
     assert_eq!((&mini.mesh()["listening"], &mini.mesh()["nodes"]), (&json!([]), &json!({})));
 
     let invite = mini.json(&["mesh", "invite"]);
@@ -304,5 +304,5 @@ fn a_worker_can_look_at_the_mesh_but_not_change_it() {
     mini.harness("nosy", tries);
     let answer = mini.scout(&["ask", "--to", "vox#nosy", "x"]).ok();
     assert_eq!(answer.matches("may not do that").count(), 5, "{answer}");
-    assert!(answer.contains("not on the network"), "{answer}");
+    assert!(answer.contains("opens no port"), "{answer}");
 }

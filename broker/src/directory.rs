@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Profile, Settings, projects::Project, turn::Permissions};
+use crate::{Profile, Settings, flight::Session, projects::Project, turn::Permissions};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -18,6 +18,10 @@ pub struct Directory {
     /// The newest names under which somebody has sent or read there.
     #[serde(default)]
     pub mailboxes: Vec<String>,
+    /// Those that `scout up` named, so that an ask for one can queue while the node is away.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub sessions: Vec<Session>,
 }
 
 /// A project, as others address it.
@@ -71,6 +75,7 @@ impl Directory {
             profiles: settings.profiles.clone(),
             max_permissions: settings.max_permissions,
             mailboxes: Vec::new(),
+            sessions: Vec::new(),
         }
     }
 

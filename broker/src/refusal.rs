@@ -50,7 +50,11 @@ impl From<rusqlite::Error> for Refusal {
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     known
         .into_iter()
-        .map(|name| (strsim::jaro_winkler(typed, name), name))
+        // Jaro's measure misses two swapped letters in a short name.
+        .map(|name| match strsim::osa_distance(typed, name) {
+            1 if typed.len() > 2 => (0.99, name),
+            _ => (strsim::jaro_winkler(typed, name), name),
+        })
         .filter(|(likeness, _)| *likeness > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, name)| format!("; did you mean {name}?"))

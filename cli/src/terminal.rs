@@ -32,12 +32,19 @@ pub(crate) async fn decide(request: Approval) -> Option<Decision> {
         let line = read_line().await?;
         match line.trim().to_lowercase().as_str() {
             "" => {}
-            _ if question => return Some(Decision::Answer(line.trim().to_owned())),
+            _ if question => return Some(Decision::Answer(chosen(line.trim(), &request.options))),
             "y" | "yes" => return Some(Decision::Allow),
             "n" | "no" => return Some(Decision::Deny),
             _ => {}
         }
     }
+}
+
+/// An option's number stands for it, unless that number is an option itself.
+fn chosen(typed: &str, options: &[String]) -> String {
+    let numbered = typed.parse::<usize>().ok().and_then(|n| options.get(n.checked_sub(1)?));
+    let literal = options.iter().any(|option| option == typed);
+    numbered.filter(|_| !literal).map_or(typed, String::as_str).to_owned()
 }
 
 /// Only a typed yes is one.

@@ -105,6 +105,12 @@ impl Mesh {
         save(&self.peers, &self.saved).await
     }
 
+    /// Forgets a typed address, and says whether the member had it.
+    pub async fn remove_address(&self, peer: NodeId, host: &HostPort) -> io::Result<bool> {
+        let known = self.peers.member(peer).is_some_and(|peer| peer.book.lock().remove_typed(host));
+        save(&self.peers, &self.saved).await.map(|()| known)
+    }
+
     /// The nodes heard on the local network, members included.
     pub fn nearby(&self) -> Vec<Neighbour> {
         self.peers.nearby.lock().list(Instant::now()).cloned().collect()

@@ -38,11 +38,11 @@ impl Pair {
     }
 
     /// Runs `work` inside laptop's namespace, so that a timed process needs no `ip` around it.
-    fn on_laptop(&self, work: impl FnOnce() + Send) {
+    pub(crate) fn on_laptop(&self, work: impl FnOnce() + Send) {
         self.machines[0].enter(work);
     }
 
-    fn scout(&self, args: &[&str]) -> Command {
+    pub(crate) fn scout(&self, args: &[&str]) -> Command {
         let mut command = self.laptop.program_here(env!("CARGO_BIN_EXE_scout"));
         command.args(args);
         command

@@ -5,8 +5,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod asks;
+mod history;
 mod idle;
 mod measure;
+mod messages;
 mod turns;
 
 // The tests' own machinery, of which the benchmark uses a part.
@@ -26,8 +28,10 @@ mod support;
 use std::env;
 
 fn main() {
-    let parts: [(&str, fn()); 6] = [
+    let parts: &[(&str, fn())] = &[
         ("notify", asks::receipt_against_hcom),
+        ("send", messages::against_hcom),
+        ("history", history::commands_and_start),
         ("round-trip", asks::round_trips),
         ("large", asks::large_inputs),
         ("idle", idle::pair),

@@ -106,3 +106,36 @@ fn a_deadline_ends_a_run_while_its_asker_is_away() {
     assert_eq!(mini.ended(&handle)["reason"], "deadline_exceeded");
     assert_eq!(laptop.ended(&handle)["reason"], "deadline_exceeded");
 }
+
+#[test]
+fn an_ask_for_a_named_session_queues_while_its_node_is_away() {
+    let (laptop, mini) = pair();
+    let session = mini.json(&["up", "vox#echo", "--name", "keep"]);
+    laptop.scout(&["who"]).ok();
+    mini.scout(&["node", "stop"]).ok();
+    laptop.sees(&mini, "offline");
+    let handle = laptop.ask(&["--to", "target:keep", "hi"]);
+    mini.scout(&["node", "start"]).ok();
+    let flight = laptop.ended(&handle);
+    assert_eq!(flight["output"], "hi");
+    assert!(session.to_string().contains(flight["sessionId"].as_str().unwrap()), "{session:#}");
+}
+
+#[test]
+fn a_wrong_address_blames_nobody_and_a_revocation_is_named_on_both_sides() {
+    let (laptop, mini) = pair();
+    let desk = Host::new("desk");
+    desk.join(&laptop);
+    let address = desk.mesh()["listening"][0].as_str().unwrap().to_owned();
+    mini.scout(&["node", "stop"]).ok();
+    laptop.scout(&["mesh", "add-address", "mini", &address]).ok();
+    laptop.diagnosis("unreachable");
+    let remove = ["mesh", "add-address", "mini", &address, "--remove"];
+    laptop.scout(&remove).ok();
+    laptop.scout(&remove).fails_with(&["no typed address"]);
+
+    laptop.scout(&["mesh", "revoke", "desk"]).ok();
+    laptop.scout(&["ask", "--to", "vox.node:desk", "hi"]).fails_with(&["desk was revoked"]);
+    wait_until("desk hears of it", || desk.scout(&["who"]).stderr.contains("revoked by laptop"));
+    desk.scout(&["ask", "--to", "vox", "hi"]).fails_with(&["revoked by laptop", "mesh leave"]);
+}

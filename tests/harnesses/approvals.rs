@@ -61,3 +61,24 @@ fn a_higher_mode_holds_for_its_own_turn_only() {
         .fails_with(&["max_permissions"]);
     wait_until("each mode started it anew", || host.read("starts").lines().count() == 3);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_prompt_outlasts_the_wait_and_ctrl_c_says_that_the_ask_goes_on() {
+    use std::{fs::File, io::Write, process::Stdio};
+
+    let host = host();
+    fakes::claude(&host, ASKS_TWICE);
+    let ask = host.ask(&["--to", "vox", "x"]);
+    host.reaches(&ask, "waiting");
+    let line = format!("exec {} wait {ask} --timeout 0.5", env!("CARGO_BIN_EXE_scout"));
+    let mut script = host.program("script");
+    script.args(["-qec", &line, "/dev/null"]).stdin(Stdio::piped());
+    let mut terminal = script.stdout(File::create(host.path("screen")).unwrap()).spawn().unwrap();
+    wait_until("it prompts", || host.read("screen").contains("Allow? [y/n]"));
+    assert_eq!(host.scout(&["wait", &ask, "--timeout", "2.5"]).code, Some(124));
+    terminal.stdin.as_mut().unwrap().write_all(b"\x03").unwrap();
+    assert_eq!(terminal.wait().unwrap().code(), Some(130));
+    assert!(host.read("screen").contains(&format!("scout cancel {ask}")));
+    assert_eq!(host.flight(&ask)["state"], "waiting");
+}

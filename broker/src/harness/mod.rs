@@ -192,7 +192,10 @@ impl Harness {
             None => "log in to it".to_owned(),
         };
         let (name, said) = (&self.name, text::one_line(said));
-        let message = format!("{name} is not logged in ({said}); {cure} on the node that runs it");
+        let message = format!(
+            "{name} is not logged in ({said}); {cure} on the node that runs it. If it reads a key \
+             from a variable, set that with `env` under [harness.{name}] in config.toml there"
+        );
         Failure::new(Reason::LoggedOut, message)
     }
 

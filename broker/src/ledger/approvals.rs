@@ -100,7 +100,8 @@ fn pick<'a>(flight: &'a Flight, named: Option<&str>) -> Result<&'a Approval> {
         [approval] => Ok(approval),
         [] if open.is_empty() || named.is_some() => {
             let message = format!(
-                "ref:{short} has no such open request: it was answered already, or it expired"
+                "ref:{short} has no such open request: any that it made was answered already, or \
+                 has expired"
             );
             Err(Refusal::new("not_pending", message).next(see))
         }

@@ -90,9 +90,13 @@ impl Tx<'_> {
             flight.orphaned = true;
             let end = if flight.executor.is_here() {
                 let asker = &flight.job.origin_name;
-                End::failed(Reason::Revoked, format!("{asker}, which asked, is no longer a member"))
+                End::failed(
+                    Reason::Revoked,
+                    format!("this node is no longer paired with {asker}, which asked"),
+                )
             } else {
-                let gone = format!("{} is no longer a member", flight.job.assignment.node_name);
+                let executor = &flight.job.assignment.node_name;
+                let gone = format!("this node is no longer paired with {executor}");
                 match self.may_have_been_sent(&flight)? {
                     true => {
                         End::failed(Reason::OutcomeUnknown, gone + ", so the outcome is unknown")

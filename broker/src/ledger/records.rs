@@ -128,6 +128,11 @@ impl Records<'_> {
         self.row("SELECT record FROM sessions WHERE name = ?", [name], record)
     }
 
+    pub(crate) fn named_sessions(&self, limit: usize) -> Result<Vec<Session>> {
+        let sql = "SELECT record FROM sessions WHERE name IS NOT NULL ORDER BY name LIMIT ?";
+        self.rows(sql, [limit], record)
+    }
+
     pub fn session_of_harness(&self, native: &str) -> Result<Option<Session>> {
         self.row("SELECT record FROM sessions WHERE native = ? LIMIT 1", [native], record)
     }

@@ -136,6 +136,11 @@ pub(crate) fn find_agent<'a>(places: &'a [Place], address: &Address) -> Result<F
 }
 
 fn unknown_agent(searched: &[Place], address: &Address) -> Refusal {
+    if let Some(node) = searched.iter().find(|place| place.name == address.name) {
+        let message = format!("no agent is named {0}; {0} is a node", node.name);
+        return Refusal::new("unknown_target", message)
+            .next(format!("`scout who --on {}` lists its agents", node.name));
+    }
     let names = searched.iter().flat_map(Place::agents).map(|agent| agent.name.as_str());
     let on = address.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
     let message =

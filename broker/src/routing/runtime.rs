@@ -167,6 +167,12 @@ fn check_model(runtime: &Runtime, offer: &Offer) -> Result<(), Refusal> {
 
 fn check_effort(runtime: &Runtime, offer: &Offer) -> Result<(), Refusal> {
     let (harness, Some(effort)) = (&runtime.harness.value, &runtime.effort) else { return Ok(()) };
+    let next = match effort.source {
+        Source::Literal => {
+            "change the last part of the runtime, or give a model with a slash as --model"
+        }
+        _ => "change or leave out --effort",
+    };
     let effort = &effort.value;
     if offer.efforts.contains(effort) {
         return Ok(());
@@ -178,7 +184,7 @@ fn check_effort(runtime: &Runtime, offer: &Offer) -> Result<(), Refusal> {
         ),
         false => Refusal::new("unsupported_reasoning_effort", format!("{effort} is no effort")),
     };
-    Err(refusal.candidates(offer.efforts.clone()).next("change or leave out --effort"))
+    Err(refusal.candidates(offer.efforts.clone()).next(next))
 }
 
 fn split_literal(literal: &str) -> Result<Vec<&str>, Refusal> {
@@ -223,6 +229,7 @@ impl Slot {
                 let (name, first) = (self.name, &first.value);
                 let message = match source {
                     Source::Endpoint => format!("that session runs on {value}, not {first}"),
+                    Source::Profile => format!("the profile has the {name} {value}, not {first}"),
                     _ => format!("the {name} is given as both {first} and {value}"),
                 };
                 Err(Refusal::new("runtime_conflict", message)

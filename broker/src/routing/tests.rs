@@ -26,6 +26,7 @@ fn place(name: &str, key: &str, agents: &[(&str, &[&str])]) -> Place {
         [("kimi", kimi), ("claude", real.clone()), ("codex", real), ("echo", echo), ("pi", pi)];
     let directory = Directory {
         mailboxes: Vec::new(),
+        sessions: Vec::new(),
         agents: agents.iter().map(agent).collect(),
         harnesses: harnesses.map(|(name, offer)| (name.to_owned(), offer)).into(),
         default_harness: "claude".into(),

@@ -35,8 +35,8 @@ use crate::{
 
 /// Timers stand still while a laptop sleeps, so a long one looks at the wall clock this often.
 const CLOCK_CHECK: Duration = Duration::from_secs(15);
-/// Members learn older names from the messages that those send.
-const PUBLISHED_MAILBOXES: usize = 256;
+/// Of mailboxes and of sessions. Members learn other names from messages, or by asking.
+const PUBLISHED_NAMES: usize = 256;
 
 pub struct Broker {
     store: Store,
@@ -148,9 +148,18 @@ impl Broker {
     /// What this node offers now.
     pub async fn directory(&self) -> Directory {
         let catalog = self.catalog(true).await;
-        let mailboxes = self.store.read(|records| records.newest_mailboxes(PUBLISHED_MAILBOXES));
-        let mailboxes = mailboxes.unwrap_or_default();
-        Directory { mailboxes, ..Directory::of(&self.settings(), &catalog.projects) }
+        let mut directory = Directory::of(&self.settings(), &catalog.projects);
+        let names = self.store.read(|records| {
+            Ok((
+                records.newest_mailboxes(PUBLISHED_NAMES)?,
+                records.named_sessions(PUBLISHED_NAMES)?,
+            ))
+        });
+        (directory.mailboxes, directory.sessions) = names.unwrap_or_default();
+        for session in &mut directory.sessions {
+            (session.folder, session.native) = (None, None);
+        }
+        directory
     }
 
     pub fn directory_changes(&self) -> watch::Receiver<()> {

@@ -82,6 +82,7 @@ impl Broker {
                 None => tx.save_session(&saved),
             })
             .await?;
+        self.republish.send_replace(());
         Ok(session)
     }
 
@@ -112,6 +113,7 @@ impl Broker {
         }
         let stops = join_all(sessions.iter().map(|session| self.stop_session(session.id.clone())));
         stops.await.into_iter().collect::<Result<()>>()?;
+        self.republish.send_replace(());
         Ok(sessions)
     }
 

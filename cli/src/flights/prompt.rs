@@ -68,7 +68,8 @@ pub(super) fn body(words: &[String], file: Option<&Path>) -> Result<String, Refu
             .next("run `scout ask --to AGENT \"TEXT\"`, or see `scout ask --help`")
     };
     match (words, file) {
-        ([], None) => Err(usage("the ask has no prompt")),
+        ([], None) => Err(usage("the ask has no prompt; --prompt-file - reads one from stdin")),
+        ([dash], None) if dash == "-" => body(&[], Some(Path::new(dash))),
         (words, None) => Ok(words.join(" ")),
         ([], Some(file)) => text_file::read(file, "scout ask --prompt-file", MAX_TEXT_BYTES)?
             .ok_or_else(AskRequest::too_large),

@@ -95,7 +95,8 @@ pub(super) fn request(flight: &FlightView, request: &Approval) -> String {
     let kind = if request.kind == ApprovalKind::Question { "Question" } else { "Request" };
     let head = format!("{kind} {} from {}: {}", request.id, flight.target_agent_id, request.title);
     let detail = request.detail.lines().map(|line| format!("  | {line}"));
-    let options = request.options.iter().map(|option| format!("  - {}", one_line(option)));
+    let options =
+        (1..).zip(&request.options).map(|(n, option)| format!("  {n}. {}", one_line(option)));
     [one_line(&head)].into_iter().chain(detail).chain(options).collect::<Vec<_>>().join("\n")
 }
 

@@ -85,6 +85,9 @@ impl<'a> Watch<'a> {
         limit: Duration,
     ) -> Result<FlightView, Refusal> {
         let handle = flight.id.to_string();
+        if terminal::is_attended() {
+            tokio::spawn(explain_interrupt(flight.binding_ref.clone()));
+        }
         let ending = track(self.context, &mut self.client, flight, Instant::now() + limit);
         let Some(stream) = &mut self.stream else { return ending.await };
         let streaming = stream.print(self.context, &handle);
@@ -118,17 +121,18 @@ async fn track(
     context: &Context,
     client: &mut Client,
     mut flight: FlightView,
-    deadline: Instant,
+    mut deadline: Instant,
 ) -> Result<FlightView, Refusal> {
     let interactive = !context.json && terminal::is_attended();
     let mut announced = Vec::new();
     let mut question = None;
     loop {
+        // The clock stands still while a person is being asked.
         let left = deadline.saturating_duration_since(Instant::now());
         if flight.output.is_some() {
             return Ok(flight);
         }
-        if left.is_zero() && !flight.state.is_final() {
+        if left.is_zero() && !flight.state.is_final() && question.is_none() {
             if flight.approvals.is_empty() {
                 return Ok(flight);
             }
@@ -155,7 +159,9 @@ async fn track(
         }
         let request = FlightRequest {
             handle: flight.id.to_string(),
-            wait_ms: left.as_millis() as u64 + 1,
+            wait_ms: left.max(if question.is_some() { STREAM_GRACE } else { left }).as_millis()
+                as u64
+                + 1,
             after_version: Some(flight.version),
             with_output: true,
             showing: false,
@@ -165,7 +171,7 @@ async fn track(
         if let Some((id, asking)) = &mut question {
             tokio::select! {
                 now = &mut changed => {
-                    flight = now?;
+                    (flight, deadline) = (now?, Instant::now() + left);
                     if flight.approvals.iter().all(|open| open.id != *id) {
                         output::note("\nThat request was settled elsewhere, or it expired.");
                         question = None;
@@ -174,9 +180,19 @@ async fn track(
                 }
                 decision = asking => send(context, &flight, id, decision).await,
             }
-            question = None;
+            (question, deadline) = (None, Instant::now() + left.max(STREAM_GRACE));
         }
         flight = changed.await?;
+    }
+}
+
+/// People expect Ctrl-C to stop the work, and it only stops the wait.
+async fn explain_interrupt(handle: String) {
+    if tokio::signal::ctrl_c().await.is_ok() {
+        output::note(&format!(
+            "\nThe ask goes on. Run `scout wait {handle}` or `scout cancel {handle}`."
+        ));
+        std::process::exit(130);
     }
 }
 
@@ -196,7 +212,10 @@ async fn next_change(
 }
 
 async fn send(context: &Context, flight: &FlightView, id: &str, decision: Option<Decision>) {
-    let Some(decision) = decision else { return };
+    let Some(decision) = decision else {
+        let next = render::next_action(flight).unwrap_or_default();
+        return output::note(&format!("\nThe request stays open.\nNext: {next}"));
+    };
     let request =
         DecideRequest { handle: flight.id.to_string(), request: Some(id.into()), decision };
     if let Err(refusal) = async { context.client().await?.call(&request).await }.await {

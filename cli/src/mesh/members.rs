@@ -19,15 +19,24 @@ pub(super) struct AddAddress {
     /// An IP address or a DNS name; the port is 43140 unless given
     #[arg(value_name = "HOST[:PORT]")]
     address: String,
+    /// Forget this address instead
+    #[arg(long)]
+    remove: bool,
 }
 
 impl AddAddress {
     pub(super) async fn run(self, context: &Context) -> Done {
-        let request = AddAddressRequest { node: self.node, address: self.address };
+        let request =
+            AddAddressRequest { node: self.node, address: self.address, remove: self.remove };
         let added = context.client().await?.call(&request).await?;
         context.print(&added, |added| {
             let name = &added.node.name;
-            format!("Saved {} for {name}\nNext: scout mesh ping {name}", added.address)
+            match self.remove {
+                true => format!("Forgot {} for {name}", added.address),
+                false => {
+                    format!("Saved {} for {name}\nNext: scout mesh ping {name}", added.address)
+                }
+            }
         })
     }
 }

@@ -1,7 +1,9 @@
 //! `scout mesh invite` and `join`.
 
 use clap::Args;
-use scout_node::api::{ConfirmJoinRequest, InviteRequest, InviteView, JoinRequest};
+use scout_node::api::{
+    ConfirmJoinRequest, InviteRequest, InviteView, JoinRequest, MeshStatusRequest,
+};
 
 use super::{declined, labels};
 use crate::{Context, Done, output, terminal};
@@ -46,7 +48,10 @@ impl Join {
             terminal::confirm("Join?").await
         };
         let joined = client.call(&ConfirmJoinRequest { inviter: offer.inviter.id, accept }).await?;
-        context.print(&joined.ok_or_else(declined)?, |joined| {
+        let joined = joined.ok_or_else(declined)?;
+        let status = client.call(&MeshStatusRequest {}).await?;
+        status.warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+        context.print(&joined, |joined| {
             let (inviter, members) = (&joined.inviter.name, labels(&joined.members));
             format!("Paired with {inviter}. These machines can now run agents here: {members}\nNext: scout who")
         })

@@ -113,7 +113,7 @@ fn render(status: &MeshStatus) -> String {
     let shown = if outside.is_empty() { status.listening.iter().collect() } else { outside };
     let shown: Vec<_> = shown.iter().map(ToString::to_string).collect();
     let mut parts = vec![match shown.len() {
-        0 => format!("This node is {own}, and is not on the network"),
+        0 => format!("This node is {own}. It opens no port until you pair it"),
         _ => format!("This node is {own}, at {}", shown.join(", ")),
     }];
     let header = ["NODE", "ID", "STATE", "ADDRESS", "FOUND BY", "RTT", "LAST SEEN", "QUEUED"];

@@ -82,6 +82,11 @@ impl AddressBook {
         self.typed.truncate(MAX_TYPED);
     }
 
+    /// Says whether it was there.
+    pub(crate) fn remove_typed(&mut self, host: &HostPort) -> bool {
+        self.typed.extract_if(.., |known| known == host).count() > 0
+    }
+
     pub(super) fn typed(&self) -> &[HostPort] {
         &self.typed
     }

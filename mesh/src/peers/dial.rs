@@ -120,7 +120,11 @@ async fn dial(peers: &Arc<Peers>, peer: &Arc<Peer>, backoff: &mut Backoff) {
                         Ok(()) => return,
                         // Private and bridge addresses are reused everywhere, so a stranger at a
                         // mere hint says nothing about the peer.
-                        Err(Unreachable::WrongKey(_))
+                        // Neither does another member, who may have got its lease.
+                        Err(Unreachable::WrongKey(_, other)) if peers.member(other).is_some() => {
+                            peer.failed(Unreachable::Silent);
+                        }
+                        Err(Unreachable::WrongKey(..))
                             if source != Source::Typed && proven.first() != Some(&address) => {}
                         Err(failure) => peer.failed(failure),
                     }

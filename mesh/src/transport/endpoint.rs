@@ -49,7 +49,7 @@ pub enum Unreachable {
     #[error("this host refuses to send to it ({0})")]
     SendFailed(io::ErrorKind),
     #[error("a node with another key answers at {0}")]
-    WrongKey(SocketAddr),
+    WrongKey(SocketAddr, NodeId),
     #[error("it speaks protocol version {0} and this node speaks {own}", own = crate::PROTOCOL_VERSION)]
     Version(u16),
     #[error("it does not count this node as a member")]
@@ -136,7 +136,7 @@ impl Endpoint {
         let connection = timeout(DIAL_TIMEOUT, handshake).await.ok().flatten();
         let connection = connection.ok_or(Unreachable::Silent)?;
         if connection.peer() != peer {
-            return Err(Unreachable::WrongKey(address));
+            return Err(Unreachable::WrongKey(address, connection.peer()));
         }
         if connection.protocol(self.version) != Some(protocol) {
             let _ = timeout(DIAL_TIMEOUT, connection.closed()).await;
@@ -283,7 +283,7 @@ mod tests {
         let connection = client.dial(Protocol::Member, id, server.bound).await.unwrap();
         assert_eq!(connection.peer(), id);
         let impostor = client.dial(Protocol::Member, other, server.bound).await;
-        assert_eq!(impostor.err(), Some(Unreachable::WrongKey(server.bound)));
+        assert_eq!(impostor.err(), Some(Unreachable::WrongKey(server.bound, id)));
     }
 
     #[tokio::test]

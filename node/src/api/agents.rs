@@ -72,6 +72,7 @@ impl Who {
         places[0].directory = Some(Arc::new(own));
         let only = on.map(|on| find_node(&places, &on).map(|p| p.key.clone())).transpose()?;
         let mut warnings = node.broker.catalog(false).await.warnings.clone();
+        warnings.extend(super::revocation(&node.roster()).map(|finding| finding.sentence()));
         // How many agents answer to each name: everywhere, and here.
         let mut claims = HashMap::<&str, (usize, usize)>::new();
         for place in &places {

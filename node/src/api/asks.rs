@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 pub use scout_broker::routing::{AskRequest, Wishes};
 use scout_broker::{
     Sender, Site,
+    address::Target,
     flight::{Flight, Session},
 };
 use scout_pairing::access::Action;
@@ -95,7 +96,7 @@ impl Answer for AskRequest {
     async fn answer(mut self, node: &Arc<Node>, caller: &Caller) -> Result<Accepted, Refusal> {
         node.reload_config()?;
         let flight = match node.broker.ask(&mut self, &sender(node, caller)).await {
-            Err(_) if !self.body.is_empty() && !node.linked_peers().is_empty() => {
+            Err(_) if !self.body.is_empty() && !node.roster().members.is_empty() => {
                 ask_with_fresh_news(node, caller, &mut self).await?
             }
             result => result?,
@@ -117,6 +118,13 @@ async fn ask_with_fresh_news(
         .into_iter()
         .filter_map(|(peer, reply)| Some(Session { executor: Site::peer(peer), ..reply.ok()?? }))
         .collect();
+    if let Ok(Target::Named(name)) = lookup.target.parse() {
+        for place in node.places().into_iter().filter(|place| !node.reaches(&place.site)) {
+            let known = place.directory.iter().flat_map(|directory| &directory.sessions);
+            let named = known.filter(|session| session.name.as_ref() == Some(&name)).cloned();
+            found.extend(named.map(|session| Session { executor: place.site.clone(), ..session }));
+        }
+    }
     if found.len() > 1 {
         let message = format!("{} names sessions on several nodes", lookup.target);
         let candidates =

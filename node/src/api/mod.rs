@@ -203,7 +203,7 @@ pub(crate) async fn dispatch(
 ) -> Result<Vec<u8>, Refusal> {
     let route = node.routes.find(node, path)?;
     caller.check(node, route.action)?;
-    (route.handler)(node.clone(), caller, body).await
+    (route.handler)(node.clone(), caller, body).await.map_err(|why| with_revocations(node, why))
 }
 
 /// The same door for a call that the node makes on a caller's behalf, with no JSON between.

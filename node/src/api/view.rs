@@ -10,6 +10,7 @@ use scout_broker::{
     turn::{Approval, Decision, Permissions, Reason},
     wire::Part,
 };
+use scout_mesh::Presence;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -130,8 +131,8 @@ impl FlightView {
         let origin = NodeRef::of(node, &flight.origin, &flight.job.origin_name);
         let executor = NodeRef::of(node, &flight.executor, &flight.job.assignment.node_name);
         let presence = peer_of(&flight.executor).map(|peer| node.membership.presence(peer));
-        let away = presence.filter(|presence| !presence.online).map(|presence| presence.last_seen);
-        let summary = summary(node, &flight, &executor.name, away);
+        let away = presence.filter(|presence| !presence.online);
+        let summary = summary(node, &flight, &executor, away.as_ref());
         let error = flight.status.failure().map(|(_, message)| message.to_owned());
         let reason = flight.status.reason();
         let Flight { id, job, mut status, .. } = flight;
@@ -256,8 +257,9 @@ impl Dimension {
     }
 }
 
-/// `away` is set while the executor is offline, and holds when it was last seen.
-fn summary(node: &Node, flight: &Flight, executor: &str, away: Option<Option<u64>>) -> String {
+/// `away` is set while there is no link to the executor.
+fn summary(node: &Node, flight: &Flight, at: &NodeRef, away: Option<&Presence>) -> String {
+    let executor = &at.name;
     let status = &flight.status;
     let doing = match (status.state, status.approvals.first()) {
         (State::Completed, _) => {
@@ -301,7 +303,12 @@ fn summary(node: &Node, flight: &Flight, executor: &str, away: Option<Option<u64
         Some(time) => format!("last seen {} ago", rough(ids::now().saturating_sub(time))),
         None => "never seen".into(),
     };
-    let state = match (away, flight.delivered) {
+    let held = away.and_then(|away| super::of_refusal(at, away));
+    let held = held.filter(|finding| matches!(&*finding.code, "clone" | "version_mismatch"));
+    if let Some(why) = held.filter(|_| !flight.delivered) {
+        return format!("waits for {executor}: {}", why.sentence());
+    }
+    let state = match (away.map(|away| away.last_seen), flight.delivered) {
         (None, true) => doing,
         (None, false) => format!("on its way to {executor}"),
         (Some(last), true) => {

@@ -136,3 +136,12 @@ fn write(rig: &Rig, file: &str) -> Cue {
     };
     Cue::Tool(tool.into(), json!({field: path, "content": "new text"}))
 }
+
+for_harnesses!(an_effort_that_the_model_lacks_is_refused_before_the_prompt: codex);
+fn an_effort_that_the_model_lacks_is_refused_before_the_prompt(harness: &'static str) {
+    let rig = Rig::new(harness);
+    let ask = rig.ask(Cue::Shell("touch made".into()), &["--model", "5.5", "--effort", "ultra"]);
+    let flight = rig.host.ended(&ask);
+    assert_eq!(flight["reason"], "refused", "{flight:#}");
+    assert_holds(&flight["error"], "gpt-5.5 does not take the effort ultra");
+}

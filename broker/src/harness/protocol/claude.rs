@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
 use super::{
-    DENIED, Handshake, Json, Offer, Protocol, answers, micro_usd, permission, questions, retrying,
+    DENIED, Handshake, Json, Offer, Protocol, answers, check_effort, fields, micro_usd, permission,
+    questions, retrying,
 };
 use crate::{
     harness::{Event, Failure, Launch, Request, link::Link, models},
@@ -70,6 +71,10 @@ impl Protocol for Claude {
             let hello = self.call(link, json!({"subtype": "initialize"})).await?;
             let Some(typed) = &launch.model else { return Ok(Observed::default()) };
             let (model, alias) = resolve(typed, &hello);
+            if let Some(entry) = hello["models"].items().iter().find(|it| it["value"] == alias) {
+                let levels = entry["supportedEffortLevels"].items().iter().filter_map(Json::string);
+                check_effort(launch, &model, &levels.collect::<Vec<_>>())?;
+            }
             if alias != *typed {
                 self.call(link, json!({"subtype": "set_model", "model": alias})).await?;
             }
@@ -268,7 +273,7 @@ fn describe(tool: &str, input: &Value) -> Approval {
     match (tool, input["command"].string()) {
         ("Bash" | "PowerShell", Some(command)) => permission(ApprovalKind::Command, tool, command),
         ("Edit" | "Write" | "NotebookEdit", _) => {
-            permission(ApprovalKind::Edit, tool, input.to_string())
+            permission(ApprovalKind::Edit, tool, fields(input))
         }
         _ => permission(ApprovalKind::Tool, tool, input.to_string()),
     }

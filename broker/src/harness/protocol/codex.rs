@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
 use super::{
-    Handshake, Json, Offer, Protocol, answers, permission, questions, retrying,
+    Handshake, Json, Offer, Protocol, answers, check_effort, permission, questions, retrying,
     rpc::{self, Message, Rpc},
 };
 use crate::{
@@ -56,10 +56,12 @@ impl Protocol for Codex {
             if self.greet(link).await? == Some(false) {
                 return Err(link.harness().logged_out("it has no account"));
             }
-            let resolved_model = match &launch.model {
-                Some(typed) => Some(models::resolve(typed, &self.models(link).await?)),
-                None => None,
+            let listed = match launch.model.is_some() || launch.effort.is_some() {
+                true => self.models(link).await?,
+                false => Value::Null,
             };
+            let resolve = |typed: &String| models::resolve(typed, &listed.each("model"));
+            let resolved_model = launch.model.as_ref().map(resolve);
             let (approval, sandbox) = match launch.permissions {
                 Permissions::ReadOnly => ("never", "read-only"),
                 Permissions::Ask => ("untrusted", "workspace-write"),
@@ -85,13 +87,18 @@ impl Protocol for Codex {
             };
             self.thread = opened["thread"]["id"].text().to_owned();
             let (model, effort) = (opened["model"].string(), opened["reasoningEffort"].string());
+            if let Some(entry) = listed.items().iter().find(|it| it["model"] == opened["model"]) {
+                let efforts = entry["supportedReasoningEfforts"].each("reasoningEffort");
+                check_effort(launch, entry["model"].text(), &efforts)?;
+            }
             Ok(Observed { session: Some(self.thread.clone()), resolved_model, model, effort })
         })
     }
 
     fn offer<'a>(&'a mut self, link: &'a mut Link, _: &'a Launch) -> Handshake<'a, Offer> {
         Box::pin(async move {
-            Ok(Offer { logged_in: self.greet(link).await?, models: self.models(link).await? })
+            let logged_in = self.greet(link).await?;
+            Ok(Offer { logged_in, models: self.models(link).await?.each("model") })
         })
     }
 
@@ -183,9 +190,9 @@ impl Codex {
         Ok(account.map(|it| !it["account"].is_null() || it["requiresOpenaiAuth"] != true))
     }
 
-    async fn models(&mut self, link: &mut Link) -> Result<Vec<String>, Failure> {
+    async fn models(&mut self, link: &mut Link) -> Result<Value, Failure> {
         let listed = self.rpc.call(link, "model/list", Map::new()).await?;
-        Ok(listed.map(|page| page["data"].each("model")).unwrap_or_default())
+        Ok(listed.map(|mut page| page["data"].take()).unwrap_or_default())
     }
 }
 

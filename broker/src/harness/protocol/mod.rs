@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::{Failure, Kind, Launch, Request, environment, link::Link};
-use crate::turn::{Approval, ApprovalKind, Decision, Observed};
+use crate::turn::{Approval, ApprovalKind, Decision, Observed, Reason};
 
 /// What the model is told about a denial.
 const DENIED: &str = "The user did not allow this. Do not try it another way.";
@@ -67,6 +67,35 @@ pub(super) async fn offer(launch: &Launch) -> Result<Offer, Failure> {
 
 fn permission(kind: ApprovalKind, title: &str, detail: String) -> Approval {
     Approval { id: String::new(), kind, title: title.to_owned(), detail, options: Vec::new() }
+}
+
+/// A tool's whole input, with each text on its own lines so that an edit can be read.
+fn fields(input: &Value) -> String {
+    let entries: Vec<(String, &Value)> = match input {
+        Value::Object(map) => map.iter().map(|(key, value)| (key.clone(), value)).collect(),
+        Value::Array(items) => (1..).map(|number: usize| number.to_string()).zip(items).collect(),
+        Value::String(text) => return text.clone(),
+        other => return other.to_string(),
+    };
+    let entry = |(key, value): (String, &Value)| match fields(value) {
+        text if !text.contains('\n') => format!("{key}: {text}"),
+        text => text.split('\n').fold(format!("{key}:"), |all, line| all + "\n  " + line),
+    };
+    entries.into_iter().map(entry).collect::<Vec<_>>().join("\n")
+}
+
+/// Refuses an effort that the harness does not list for this model, before any prompt is sent.
+fn check_effort(launch: &Launch, model: &str, offered: &[String]) -> Result<(), Failure> {
+    match &launch.effort {
+        Some(effort) if !offered.is_empty() && !offered.contains(effort) => {
+            let offered = offered.join(", ");
+            let message = format!(
+                "{model} does not take the effort {effort}; give --effort one of {offered}"
+            );
+            Err(Failure::new(Reason::Refused, message))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn question(text: &str, options: Vec<String>) -> Approval {

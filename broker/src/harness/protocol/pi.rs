@@ -7,7 +7,7 @@ use tempfile::NamedTempFile;
 use tokio::process::Command;
 
 use super::{
-    Handshake, Json, Offer, Protocol, answers, edits::FreeEdits, micro_usd, permission,
+    Handshake, Json, Offer, Protocol, answers, edits::FreeEdits, fields, micro_usd, permission,
     provider_failure, question, retrying, status_in,
 };
 use crate::{
@@ -244,7 +244,7 @@ fn model_id(model: &Value) -> Option<String> {
 fn describe(tool: &str, input: &Value) -> Approval {
     match (tool, input["command"].string()) {
         ("bash", Some(command)) => permission(ApprovalKind::Command, tool, command),
-        ("edit" | "write", _) => permission(ApprovalKind::Edit, tool, input.to_string()),
+        ("edit" | "write", _) => permission(ApprovalKind::Edit, tool, fields(input)),
         _ => permission(ApprovalKind::Tool, tool, input.to_string()),
     }
 }

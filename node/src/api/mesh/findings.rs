@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, io::ErrorKind, net::SocketAddr};
 
 use schemars::JsonSchema;
 use scout_mesh::{NodeId, PROTOCOL_VERSION, Presence, Unreachable};
+use scout_pairing::Roster;
 use serde::{Deserialize, Serialize};
 
-use crate::{api::NodeRef, node::Node};
+use crate::{Refusal, api::NodeRef, node::Node};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
@@ -49,7 +50,7 @@ impl Finding {
         Self { node: Some(node.clone()), ..self }
     }
 
-    pub(super) fn sentence(&self) -> String {
+    pub(in crate::api) fn sentence(&self) -> String {
         self.next.iter().fold(self.message.clone(), |message, next| format!("{message}; {next}"))
     }
 }
@@ -57,14 +58,7 @@ impl Finding {
 /// What is wrong whatever the network does.
 pub(super) fn of_this_node(node: &Node) -> Vec<Finding> {
     let roster = node.roster();
-    let mut findings = Vec::new();
-    if let Some(revoker) = &roster.revoked_by {
-        findings.push(Finding::failure(
-            "revoked",
-            format!("this node was revoked by {revoker}"),
-            "run `scout mesh leave` for a new key, then pair again",
-        ));
-    }
+    let mut findings = Vec::from_iter(revocation(&roster));
     let mut by_name = BTreeMap::<_, Vec<NodeId>>::new();
     for (id, name) in roster.members.iter().chain([(&roster.id, &roster.name)]) {
         by_name.entry(name).or_default().push(*id);
@@ -86,8 +80,34 @@ pub(super) fn of_this_node(node: &Node) -> Vec<Finding> {
     findings
 }
 
+/// A name that is unknown because of a revocation says so.
+pub(in crate::api) fn with_revocations(node: &Node, refusal: Refusal) -> Refusal {
+    if !matches!(refusal.code.as_str(), "unknown_node" | "unknown_target") {
+        return refusal;
+    }
+    let roster = node.roster();
+    let words = || refusal.message.split([' ', ';']);
+    let named = roster.revoked.values().find(|name| words().any(|word| word == *name));
+    let (cause, next) = match (revocation(&roster), named) {
+        (Some(own), _) => (own.message, own.next),
+        (None, Some(name)) if refusal.code == "unknown_node" => {
+            (format!("{name} was revoked"), Some("`scout mesh status` lists the members".into()))
+        }
+        _ => return refusal,
+    };
+    Refusal { message: format!("{}; {cause}", refusal.message), next, ..refusal }
+}
+
+pub(in crate::api) fn revocation(roster: &Roster) -> Option<Finding> {
+    Some(Finding::failure(
+        "revoked",
+        format!("this node was revoked by {}", roster.revoked_by.as_ref()?),
+        "run `scout mesh leave` for a new key, then pair again",
+    ))
+}
+
 /// A member that is there and still not linked. Mere silence is no fault: laptops sleep.
-pub(super) fn of_refusal(member: &NodeRef, presence: &Presence) -> Option<Finding> {
+pub(in crate::api) fn of_refusal(member: &NodeRef, presence: &Presence) -> Option<Finding> {
     let failure = presence.failure.as_ref()?;
     let is_silence = matches!(failure, Unreachable::Silent | Unreachable::NoAddress);
     (!is_silence).then(|| of_failure(member, failure, presence, false))
@@ -138,9 +158,9 @@ pub(super) fn of_failure(
             format!("this machine cannot send to {name} ({cause})"),
             format!("connect to its network or VPN; if it moved, {add_address}"),
         ),
-        Unreachable::WrongKey(address) => Finding::failure(
+        Unreachable::WrongKey(address, _) => Finding::failure(
             "wrong_key",
-            format!("a node with another key answers at {address}, where {name} was"),
+            format!("a node with another key answers at {address}, where {name} was expected"),
             format!(
                 "if {name} left the mesh, run `scout mesh revoke {name}`; if it moved, {add_address}"
             ),

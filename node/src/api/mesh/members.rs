@@ -154,6 +154,9 @@ pub struct AddAddressRequest {
     pub node: String,
     /// `HOST` or `HOST:PORT`.
     pub address: String,
+    /// Forgets the address instead.
+    #[serde(default)]
+    pub remove: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -177,10 +180,20 @@ impl Answer for AddAddressRequest {
         })?;
         let address = host.to_string();
         let mesh = node.membership.open_mesh().map_err(|error| refusal("cannot_listen", error))?;
-        mesh.add_address(id, host).await.map_err(|error| {
+        let changed = match self.remove {
+            true => mesh.remove_address(id, &host).await,
+            false => mesh.add_address(id, host).await.map(|()| true),
+        };
+        let changed = changed.map_err(|error| {
             Refusal::new("home_unusable", format!("cannot save the address: {error}"))
                 .next("check the free space, then run `scout mesh add-address` again")
         })?;
+        if !changed {
+            let message = format!("{address} is no typed address of {}", found.name);
+            return Err(
+                Refusal::new("invalid_request", message).next("`scout mesh peers` lists them")
+            );
+        }
         Ok(AddedAddress { node: found, address })
     }
 }

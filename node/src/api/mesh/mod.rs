@@ -10,6 +10,7 @@ use std::fmt::Display;
 
 pub use doctor::*;
 pub use findings::{Finding, Severity};
+pub(super) use findings::{of_refusal, revocation, with_revocations};
 pub use members::*;
 pub use pairing::*;
 use scout_broker::routing::find_node;

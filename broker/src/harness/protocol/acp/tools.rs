@@ -13,7 +13,7 @@ use crate::{
     harness::{
         Request,
         link::Link,
-        protocol::{Json, permission, question},
+        protocol::{Json, fields, permission, question},
     },
     turn::{Approval, ApprovalKind, Decision, Output},
 };
@@ -108,7 +108,7 @@ impl Call {
         let command = input.and_then(|input| input["command"].string());
         let (kind, detail) = match self.known.kind {
             ToolKind::Execute => (ApprovalKind::Command, command.unwrap_or_else(whole)),
-            ToolKind::Edit => (ApprovalKind::Edit, whole()),
+            ToolKind::Edit => (ApprovalKind::Edit, input.map_or_else(whole, fields)),
             _ => (ApprovalKind::Tool, whole()),
         };
         permission(kind, &self.name, detail)
@@ -141,7 +141,7 @@ fn text(content: &[ToolCallContent]) -> String {
             ContentBlock::Text(block) => Some(block.text.clone()),
             _ => None,
         },
-        ToolCallContent::Diff(diff) => serde_json::to_string(diff).ok(),
+        ToolCallContent::Diff(diff) => serde_json::to_value(diff).ok().map(|diff| fields(&diff)),
         _ => None,
     };
     content.iter().filter_map(part).collect::<Vec<_>>().join("\n")
