@@ -2,11 +2,6 @@
 
 use std::{process::Command, time::Instant};
 
-use scout_node::{
-    Client, Home,
-    api::{AskRequest, FlightRequest, Wishes},
-};
-
 use crate::{
     lab::{Lab, Machine},
     measure::{Samples, against_target, installed, line, peak_mib},
@@ -102,25 +97,6 @@ pub(crate) fn round_trips() {
             samples.report(&format!("scout {}", command.join(" ")));
         }
     });
-
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let mut client =
-        runtime.block_on(Client::connect(&Home::at(pair.laptop.path(".openscout")))).unwrap();
-    let (mut to, mut samples) = ("vox#echo".to_owned(), Samples::default());
-    for run in 0..RUNS {
-        let body = format!("question {run}");
-        let wishes = Wishes { to: Some(to), ..Wishes::default() };
-        let ask = AskRequest { body: body.clone(), wishes, ..AskRequest::default() };
-        let flight = samples.time(|| {
-            let handle = runtime.block_on(client.call(&ask)).unwrap().binding_ref;
-            let wait =
-                FlightRequest { handle, wait_ms: 60_000, with_output: true, ..Default::default() };
-            runtime.block_on(client.call(&wait)).unwrap()
-        });
-        assert_eq!(flight.output, Some(body));
-        to = flight.binding_ref;
-    }
-    samples.report("API: ask a warm echo session on another host, and wait");
 }
 
 pub(crate) fn large_inputs() {

@@ -9,7 +9,7 @@ use scout_node::{
 };
 
 use crate::{
-    measure::{Samples, against_target, line, resident_mib},
+    measure::{Samples, against_target, line, resident_mib, runtime},
     support::Host,
 };
 
@@ -45,7 +45,7 @@ pub(crate) fn fill(host: &Host, flights: usize, messages: usize) {
             client.call(&SendRequest { body, to, ..Default::default() }).await.unwrap();
         }
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = runtime();
     runtime.block_on(join_all((0..SESSIONS).map(ask)));
     runtime.block_on(join_all((0..SENDERS).map(send)));
     host.scout(&["down", "--all"]).ok();

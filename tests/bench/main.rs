@@ -5,10 +5,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod asks;
+mod bare;
 mod history;
 mod idle;
 mod measure;
 mod messages;
+mod throughput;
 mod turns;
 
 // The tests' own machinery, of which the benchmark uses a part.
@@ -33,6 +35,8 @@ fn main() {
         ("send", messages::against_hcom),
         ("history", history::commands_and_start),
         ("round-trip", asks::round_trips),
+        ("warm", throughput::warm_asks),
+        ("throughput", throughput::durable_messages),
         ("large", asks::large_inputs),
         ("idle", idle::pair),
         ("mesh", idle::thirty_two_nodes),

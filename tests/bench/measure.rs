@@ -48,6 +48,16 @@ pub(crate) fn against_target(what: &str, value: f64, most: f64, unit: &str) {
     line(what, &format!("{value:.3}{unit} (target {most}{unit}: {verdict})"));
 }
 
+/// A ratio beside the least that it should be.
+pub(crate) fn against_least(what: &str, value: f64, least: f64) {
+    let verdict = if value >= least { "met" } else { "MISSED" };
+    line(what, &format!("{value:.3} (target at least {least}: {verdict})"));
+}
+
+pub(crate) fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}
+
 pub(crate) fn resident_mib(pid: u64) -> f64 {
     status_mib(pid, "VmRSS:")
 }
