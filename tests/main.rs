@@ -9,6 +9,8 @@ mod api;
 mod asks;
 mod delivery;
 mod demo;
+#[cfg(target_os = "linux")]
+mod faults;
 mod harnesses;
 #[cfg(target_os = "linux")]
 mod lab;

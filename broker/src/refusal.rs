@@ -41,8 +41,23 @@ impl Refusal {
 
 impl From<rusqlite::Error> for Refusal {
     fn from(error: rusqlite::Error) -> Self {
-        Self::new("store_failed", format!("the store failed: {error}"))
-            .next("check the free space on the disk, then run `scout node logs`")
+        use rusqlite::ErrorCode::*;
+        let (cause, next) = match error.sqlite_error_code() {
+            Some(DiskFull) => {
+                ("the disk is full", "free some space; nothing that had a receipt is lost")
+            }
+            Some(DatabaseCorrupt | NotADatabase) => (
+                "the store is damaged",
+                "run `scout restore FILE` with a backup; without one, run `scout node stop` and move \
+                 node/store.db* out of Scout's home, which keeps your pairings",
+            ),
+            Some(SystemIoFailure | ReadOnly | CannotOpen) => (
+                "the store cannot be written or read",
+                "check the disk and its free space, then run `scout doctor`",
+            ),
+            _ => ("the store failed", "run `scout node logs`"),
+        };
+        Self::new("store_failed", format!("{cause} ({error})")).next(next)
     }
 }
 

@@ -73,16 +73,14 @@ impl Store {
     ) -> Result<Self> {
         let path = dir.join("store.db");
         let unusable = |error: &dyn std::fmt::Display| {
-            Refusal::new("store_failed", format!("cannot open {}: {error}", path.display())).next(
-                "check its permissions and the disk; if it is damaged, move it away and run \
-                 `scout node start`, which keeps your pairings",
-            )
+            Refusal::new("store_failed", format!("cannot open {}: {error}", path.display()))
+                .next("check its permissions and the free space, then run `scout node start`")
         };
         // SQLite gives its side files the mode of this one.
         let mut private = OpenOptions::new();
         private.create(true).append(true).mode(0o600).open(&path).map_err(|e| unusable(&e))?;
         let mut ledger = open_ledger(&path, limits).map_err(|refusal| match &*refusal.code {
-            "store_failed" => unusable(&refusal),
+            "store_failed" => Refusal { next: refusal.next.clone(), ..unusable(&refusal) },
             _ => refusal,
         })?;
         let reader = connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;

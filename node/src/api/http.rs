@@ -1,17 +1,15 @@
 //! The API as HTTP, behind whichever gate says who is calling.
 
-use std::{future, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     body::{self, Body, HttpBody},
     extract::Request,
-    handler::HandlerWithoutStateExt,
     http::{HeaderValue, Method, StatusCode, header, request::Parts},
     response::Response,
 };
 use hyper::body::Bytes;
-use scout_broker::{SessionId, routing::AskRequest};
-use tokio::net::UnixListener;
+use scout_broker::routing::AskRequest;
 
 use super::{
     Call, Caller, MAX_BODY_BYTES, dispatch, encode,
@@ -20,10 +18,6 @@ use super::{
 };
 use crate::{Refusal, node::Node};
 
-/// Holds the session of the worker that calls. Without it, the caller is the user, since only
-/// the user can open the socket.
-pub(crate) const WORKER_HEADER: &str = "scout-worker";
-
 /// What a listener knows about its callers. What they may do is for [`dispatch`] to say.
 pub(crate) trait Gate: Clone + Send + Sync + 'static {
     /// Runs before any of the body is read.
@@ -31,29 +25,6 @@ pub(crate) trait Gate: Clone + Send + Sync + 'static {
 
     /// Resolves once `caller` would no longer be admitted, which ends its waits and its streams.
     fn revoked(&self, caller: &Caller) -> impl Future<Output = ()> + Send;
-}
-
-/// The Unix socket, whose file mode is the credential.
-#[derive(Clone)]
-struct Socket;
-
-impl Gate for Socket {
-    fn admit(&self, head: &Parts) -> Result<Caller, Refusal> {
-        let Some(session) = head.headers.get(WORKER_HEADER) else { return Ok(Caller::Operator) };
-        session.to_str().ok().and_then(SessionId::parse).map(Caller::Worker).ok_or_else(|| {
-            Refusal::new("forbidden", "OPENSCOUT_WORKER names no session")
-                .next("unset it, then run `scout` again")
-        })
-    }
-
-    fn revoked(&self, _: &Caller) -> impl Future<Output = ()> + Send {
-        future::pending()
-    }
-}
-
-pub(crate) async fn serve(node: Arc<Node>, listener: UnixListener) {
-    let handler = move |request| respond(node.clone(), Socket, request);
-    let _ = axum::serve(listener, handler.into_make_service()).await;
 }
 
 /// Every route of the API, as one handler.

@@ -268,7 +268,8 @@ async fn open_mailboxes(node: &Node, names: &[String]) -> Result<(), Refusal> {
     for name in names {
         let name = message::mailbox_name(name)?;
         if !store.read(|records| records.homes_of(&name))?.contains(&Site::HERE) {
-            store.write(move |tx| tx.note_mailbox(&name, &Site::HERE)).await?;
+            // Mail can be read on a full disk too.
+            let _ = store.write(move |tx| tx.note_mailbox(&name, &Site::HERE)).await;
         }
     }
     Ok(())

@@ -14,6 +14,7 @@ mod openapi;
 mod plugins;
 mod runtimes;
 mod sessions;
+mod socket;
 mod stream;
 mod view;
 
@@ -26,7 +27,6 @@ pub use events::*;
 pub use flights::*;
 use futures_util::{FutureExt, future::BoxFuture};
 pub use health::*;
-pub(crate) use http::{WORKER_HEADER, serve};
 use hyper::body::Bytes;
 pub use mesh::*;
 pub use messages::*;
@@ -38,6 +38,7 @@ use scout_pairing::access::{Action, Principal};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_ignored::Path;
 pub use sessions::*;
+pub(crate) use socket::{WORKER_HEADER, serve};
 pub use view::*;
 
 use crate::{Refusal, node::Node};
