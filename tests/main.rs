@@ -14,6 +14,7 @@ mod faults;
 mod harnesses;
 #[cfg(target_os = "linux")]
 mod lab;
+mod mcp;
 mod mesh;
 mod messages;
 #[cfg(target_os = "linux")]

@@ -22,6 +22,34 @@ pub struct Directory {
     #[serde(default)]
     #[schemars(skip)]
     pub sessions: Vec<Session>,
+    #[serde(default)]
+    pub live: Vec<Live>,
+}
+
+/// A session that the user started by hand, and that has Scout's tools.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Live {
+    /// Also its mailbox.
+    pub name: String,
+    pub project: Option<String>,
+    pub branch: Option<String>,
+    pub harness: String,
+    pub reach: Reach,
+}
+
+/// How surely a message gets in front of a live session's model, from least to most.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Reach {
+    /// It sees mail only when it looks.
+    None,
+    /// By a notification, which its client may discard.
+    Hopeful,
+    /// By its harness's own route. A script drives it, so its project's mail is left for others.
+    Scripted,
+    Attended,
 }
 
 /// A project, as others address it.
@@ -76,12 +104,14 @@ impl Directory {
             max_permissions: settings.max_permissions,
             mailboxes: Vec::new(),
             sessions: Vec::new(),
+            live: Vec::new(),
         }
     }
 
     /// Whether an agent there takes messages under this name.
     pub fn has_mailbox(&self, name: &str) -> bool {
         self.agents.iter().any(|agent| agent.name == name)
+            || self.live.iter().any(|live| live.name == name)
     }
 
     /// Finds out whether one harness is installed.
@@ -98,6 +128,13 @@ impl Offer {
     /// Whether it has modes, and this is not one of them.
     pub(crate) fn lacks(&self, mode: Permissions) -> bool {
         !self.permissions.is_empty() && !self.permissions.contains(&mode)
+    }
+}
+
+impl Live {
+    pub fn agent(&self) -> Agent {
+        let (name, branch) = (self.name.clone(), self.branch.clone());
+        Agent { name, contested: None, branch, worktrees: Vec::new() }
     }
 }
 

@@ -24,6 +24,8 @@ pub mod worker;
 pub use directory::Directory;
 pub use ids::{FlightId, Handle, SessionId, Site};
 pub use refusal::Refusal;
-pub use service::{AliasChange, Broker, Changes, LiveOutput, LiveSession, Sender, unknown_alias};
+pub use service::{
+    AliasChange, Attendance, Broker, Changes, LiveOutput, LiveSession, Sender, unknown_alias,
+};
 pub use settings::{Limits, Profile, Settings};
 pub use store::Store;

@@ -55,12 +55,14 @@ impl Who {
 
 fn row(agent: &AgentView) -> [String; 5] {
     let state = match (agent.local, agent.reachable, agent.last_seen) {
+        _ if agent.wakeable == Some(true) => "live".into(),
+        _ if agent.wakeable == Some(false) => "live, cannot be woken".into(),
         (true, ..) => "here".into(),
         (_, true, _) => "online".into(),
         (_, _, Some(time)) => format!("offline for {}", rough(ids::now().saturating_sub(time))),
         _ => "offline".into(),
     };
-    let mark = |name: &String| match *name == agent.default_harness {
+    let mark = |name: &String| match *name == agent.default_harness && agent.wakeable.is_none() {
         true => format!("{name} (default)"),
         false => name.clone(),
     };
@@ -74,7 +76,7 @@ fn row(agent: &AgentView) -> [String; 5] {
 }
 
 /// The folder that a command speaks from.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Here {
     /// Act as if run in this folder
     #[arg(long, value_name = "DIR")]
@@ -115,7 +117,11 @@ impl Here {
     }
 
     fn project(&self) -> Option<Project> {
-        Project::at(Project::root_around(&self.dir().ok()?)?).ok()
+        Self::project_in(&self.dir().ok()?)
+    }
+
+    pub(crate) fn project_in(dir: &Path) -> Option<Project> {
+        Project::at(Project::root_around(dir)?).ok()
     }
 }
 
@@ -227,6 +233,6 @@ pub(crate) fn agent_host() -> Option<(&'static str, &'static str)> {
     AGENT_HOSTS.into_iter().find(|(name, _)| variable(name).is_some())
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

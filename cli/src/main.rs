@@ -5,6 +5,7 @@ mod alias;
 mod demo;
 mod flights;
 mod latest;
+mod mcp;
 mod mesh;
 mod messages;
 mod moment;
@@ -87,6 +88,8 @@ enum Command {
     Ps,
     /// Give each idle session a new process
     Restart,
+    /// Serve Scout's tools to a coding agent, or install them in one
+    Mcp(mcp::Mcp),
     /// Pair your machines and see how they are connected
     Mesh(mesh::Mesh),
     /// Start, stop and inspect this machine's node
@@ -164,6 +167,7 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Down(down) => down.run(context).await,
         Command::Ps => sessions::ps(context).await,
         Command::Restart => sessions::restart(context).await,
+        Command::Mcp(mcp) => mcp.run(context).await,
         Command::Mesh(mesh) => mesh.run(context).await,
         Command::Node(command) => command.run(context).await,
         Command::Demo(demo) => demo.run(context).await,

@@ -44,10 +44,14 @@ impl Client {
                     ErrorKind::NotFound
                     | ErrorKind::NotADirectory
                     | ErrorKind::ConnectionRefused => Ok(None),
-                    ErrorKind::PermissionDenied => Err(Refusal::new("socket_denied", cannot).next(
-                        "a sandbox, or another user's home, blocks it; run `scout` outside the \
-                         sandbox, or let the sandbox reach that socket",
-                    )),
+                    ErrorKind::PermissionDenied => {
+                        let message =
+                            format!("{cannot}; a sandbox, or another user's home, blocks it");
+                        Err(Refusal::new("socket_denied", message).next(
+                            "use Scout's MCP tools, which run outside the sandbox (`scout mcp \
+                             install` adds them), or let the sandbox reach that socket",
+                        ))
+                    }
                     _ => Err(Refusal::new(UNREACHABLE, cannot)
                         .next("check OPENSCOUT_HOME, then run `scout node restart`")),
                 };

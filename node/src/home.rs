@@ -70,7 +70,7 @@ impl Home {
 
     /// The session of the worker that this process runs under. It is one only to the node that
     /// started it, not to a home that its own tests set up.
-    pub(crate) fn worker(&self) -> Option<String> {
+    pub fn worker(&self) -> Option<String> {
         let own_node = env::var_os("OPENSCOUT_WORKER_HOME")? == self.0;
         env::var("OPENSCOUT_WORKER").ok().filter(|_| own_node)
     }

@@ -8,6 +8,7 @@ mod asks;
 mod bare;
 mod history;
 mod idle;
+mod mcp;
 mod measure;
 mod messages;
 mod throughput;
@@ -40,6 +41,7 @@ fn main() {
         ("large", asks::large_inputs),
         ("idle", idle::pair),
         ("mesh", idle::thirty_two_nodes),
+        ("mcp", mcp::handshake_against_who),
         ("turns", turns::cold_against_direct),
     ];
     let wanted: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();

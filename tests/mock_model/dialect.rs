@@ -92,7 +92,16 @@ fn responses(id: &str, reply: &Reply) -> Halves<Value> {
         }
         Reply::Call { tool, input } => {
             let arguments = input.to_string();
-            json!({"type": "function_call", "call_id": id, "name": tool, "arguments": arguments})
+            // Codex groups the tools of an MCP server.
+            let (group, name) =
+                tool.rsplit_once("__").map_or((None, &**tool), |(g, n)| (Some(g), n));
+            json!({
+                "type": "function_call",
+                "call_id": id,
+                "namespace": group,
+                "name": name,
+                "arguments": arguments,
+            })
         }
     };
     let tail = vec![

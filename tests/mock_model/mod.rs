@@ -55,7 +55,9 @@ impl Cue {
     const CLOSE: &str = "</cue>";
 
     pub(crate) fn prompt(&self) -> String {
-        format!("{}{}{}", Self::OPEN, json!(self), Self::CLOSE)
+        // A tool's input may hold a cue for another model.
+        let cue = json!(self).to_string().replace('<', "\\u003c");
+        format!("{}{cue}{}", Self::OPEN, Self::CLOSE)
     }
 
     fn all_in(text: &str) -> impl Iterator<Item = Self> {

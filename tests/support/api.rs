@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use scout_node::{
     Client, Home,
-    api::{AskRequest, SendRequest, Wishes},
+    api::{AskRequest, Call, SendRequest, Wishes},
 };
 
 use super::Host;
@@ -11,8 +11,7 @@ use super::Host;
 impl Host {
     /// Posts to a channel through the API, in order.
     pub(crate) fn post_many(&self, channel: &str, bodies: &[String]) {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(async {
+        runtime().block_on(async {
             let home = Home::at(self.path(".openscout"));
             let mut client = Client::connect_if_running(&home).await.unwrap().unwrap();
             for body in bodies.iter().cloned() {
@@ -23,6 +22,12 @@ impl Host {
                     .unwrap();
             }
         });
+    }
+
+    pub(crate) fn call<C: Call>(&self, call: &C) -> C::Reply {
+        let home = Home::at(self.path(".openscout"));
+        let client = async { Client::connect_if_running(&home).await?.unwrap().call(call).await };
+        runtime().block_on(client).unwrap()
     }
 
     /// Asks through the API from `clients` connections at once, and returns the flights' ids.
@@ -38,7 +43,10 @@ impl Host {
             }
             ids
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(join_all(prompts.chunks(prompts.len() / clients).map(client))).concat()
+        runtime().block_on(join_all(prompts.chunks(prompts.len() / clients).map(client))).concat()
     }
+}
+
+fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }

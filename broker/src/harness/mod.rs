@@ -11,7 +11,8 @@ mod link;
 mod models;
 mod protocol;
 mod session;
-pub(crate) mod text;
+pub mod text;
+mod tool_server;
 
 use std::{
     collections::BTreeMap,
@@ -22,11 +23,15 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::session::{Ending, Event, Request, Session};
-use self::{catalog::Preset, child::Child};
+use self::{catalog::Preset, child::Child, tool_server::ToolServer};
 pub use self::{
     catalog::{CatalogError, HarnessConfig, catalog},
     environment::inherited_environment,
+    tool_server::TOOL_SERVER,
+};
+pub(crate) use self::{
+    session::{Ending, Event, Request, Session},
+    tool_server::PROGRAM_VARIABLE,
 };
 use crate::turn::{End, Permissions, Reason};
 

@@ -10,7 +10,7 @@ const MAX_LINE_BYTES: usize = 400;
 const TRUNCATED: &str = "\n[truncated by Scout]";
 
 /// Cuts `text` to at most `limit` bytes, the mark included.
-pub(crate) fn clip(mut text: String, limit: usize) -> String {
+pub fn clip(mut text: String, limit: usize) -> String {
     if text.len() > limit {
         text.truncate(text.floor_char_boundary(limit - TRUNCATED.len()));
         text.push_str(TRUNCATED);

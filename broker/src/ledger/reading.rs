@@ -117,6 +117,14 @@ impl Records<'_> {
         self.rows("SELECT site FROM mailboxes WHERE name = ?", [mailbox], |row| row.get(0))
     }
 
+    /// Those that start with `stem` and a dash, match the GLOB `pattern` and hold unread mail.
+    pub fn unread_mailboxes(&self, stem: &str, pattern: &str, limit: usize) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT mailbox FROM messages
+                   WHERE unread AND mailbox > ?1 || '-' AND mailbox < ?1 || '.' AND mailbox GLOB ?2
+                   LIMIT ?3";
+        self.rows(sql, params![stem, pattern, limit], |row| row.get(0))
+    }
+
     pub(crate) fn newest_mailboxes(&self, limit: usize) -> Result<Vec<String>> {
         let sql = "SELECT name FROM mailboxes WHERE site = '' ORDER BY rowid DESC LIMIT ?";
         self.rows(sql, [limit], |row| row.get(0))

@@ -17,7 +17,7 @@ pub(crate) use runtime::{check_offer, choose};
 use crate::{
     Directory, Refusal, Site,
     address::{Address, normalise},
-    directory::Agent,
+    directory::{Agent, Live},
     refusal::suggestion,
 };
 
@@ -43,6 +43,10 @@ impl Place {
 
     pub fn agents(&self) -> &[Agent] {
         self.directory.as_ref().map_or(&[], |directory| &directory.agents)
+    }
+
+    pub fn live(&self) -> &[Live] {
+        self.directory.as_ref().map_or(&[], |directory| &directory.live)
     }
 
     pub fn directory(&self) -> Result<&Directory, Refusal> {
@@ -135,11 +139,38 @@ pub(crate) fn find_agent<'a>(places: &'a [Place], address: &Address) -> Result<F
     }
 }
 
+/// The live session that an address names.
+pub(crate) fn find_live<'a>(
+    places: &'a [Place],
+    address: &Address,
+) -> Option<(&'a Place, &'a Live)> {
+    let node = address.node.as_ref().map(|node| find_node(places, node)).transpose().ok()?;
+    let searched = node.map_or(places, std::slice::from_ref);
+    let mut all =
+        searched.iter().flat_map(|place| place.live().iter().map(move |live| (place, live)));
+    all.find(|(_, live)| live.name == address.name)
+}
+
 fn unknown_agent(searched: &[Place], address: &Address) -> Refusal {
     if let Some(node) = searched.iter().find(|place| place.name == address.name) {
         let message = format!("no agent is named {0}; {0} is a node", node.name);
         return Refusal::new("unknown_target", message)
             .next(format!("`scout who --on {}` lists its agents", node.name));
+    }
+    if let Some((place, Live { name, project, .. })) = find_live(searched, address) {
+        let node = &place.name;
+        let message = format!(
+            "{name} is a session that the user has open on {node}; it takes messages, not asks"
+        );
+        let afresh = project.as_ref().map(|project| {
+            format!(
+                ", or give the work to a new session with `scout ask --to {project}.node:{node}`"
+            )
+        });
+        return Refusal::new("live_session", message).next(format!(
+            "write to it with `scout send --to {name}`{}",
+            afresh.unwrap_or_default()
+        ));
     }
     let names = searched.iter().flat_map(Place::agents).map(|agent| agent.name.as_str());
     let on = address.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();

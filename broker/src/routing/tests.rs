@@ -27,6 +27,7 @@ fn place(name: &str, key: &str, agents: &[(&str, &[&str])]) -> Place {
     let directory = Directory {
         mailboxes: Vec::new(),
         sessions: Vec::new(),
+        live: Vec::new(),
         agents: agents.iter().map(agent).collect(),
         harnesses: harnesses.map(|(name, offer)| (name.to_owned(), offer)).into(),
         default_harness: "claude".into(),

@@ -79,6 +79,31 @@ impl Broker {
         self.store.write(move |tx| tx.accept(ask, ids::random() as u64)).await
     }
 
+    /// The key of the node, and the name there, of the agent or live session that `typed` means.
+    pub async fn resolve(&self, typed: &str, places: &[Place]) -> Result<(String, String)> {
+        match self.unalias(typed.parse()?, places).await? {
+            Target::Agent(address) => {
+                let mut places = places.to_vec();
+                places[0].directory = Some(Arc::new(self.directory().await));
+                match routing::find_agent(&places, &address) {
+                    Ok(found) => Ok((found.place.key.clone(), found.agent.name.clone())),
+                    Err(refusal) => routing::find_live(&places, &address)
+                        .map(|(place, live)| (place.key.clone(), live.name.clone()))
+                        .ok_or(refusal),
+                }
+            }
+            Target::Project(path) => {
+                Ok((places[0].key.clone(), self.project_at(&path).await?.name))
+            }
+            target => {
+                let session =
+                    self.find_session(&target)?.ok_or_else(|| unknown_session(&target))?;
+                let place = holder(places, &session.executor, &session.assignment, None)?;
+                Ok((place.key.clone(), session.assignment.project))
+            }
+        }
+    }
+
     /// The session that `target` continues, if this store knows it.
     pub fn find_session(&self, target: &Target) -> Result<Option<Session>> {
         self.store.read(|records| match target {

@@ -161,6 +161,7 @@ impl Broker {
         let mut own = Directory::as_configured(&self.settings());
         let named = catalog.projects.iter().filter(|project| project.answers_to(name));
         own.agents = named.map(|project| project.agent()).collect();
+        own.live = self.attending();
         let mut places = places.to_vec();
         places[0].directory = Some(Arc::new(own));
         places

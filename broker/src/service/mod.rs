@@ -3,6 +3,7 @@
 mod aliases;
 mod asks;
 mod keyed;
+mod live;
 mod messages;
 mod output;
 mod runner;
@@ -19,6 +20,7 @@ pub use aliases::{AliasChange, unknown_alias};
 pub use asks::Sender;
 pub use keyed::Changes;
 use keyed::Keyed;
+pub use live::Attendance;
 pub use output::LiveOutput;
 use parking_lot::Mutex;
 pub use sessions::LiveSession;
@@ -27,6 +29,7 @@ use tokio::sync::{mpsc, watch};
 use crate::{
     Directory, FlightId, SessionId, Settings, Site, Store,
     flight::{Flight, Stage},
+    harness::PROGRAM_VARIABLE,
     ids,
     ledger::{Effect, Result},
     projects::Catalog,
@@ -52,6 +55,7 @@ pub struct Broker {
     session_locks: Keyed<SessionId, tokio::sync::Mutex<()>>,
     /// Sessions whose harness may still be waiting for a follow-up, oldest first.
     warm: Mutex<VecDeque<SessionId>>,
+    attendees: Mutex<Vec<live::Attendee>>,
 }
 
 #[derive(Default)]
@@ -69,8 +73,9 @@ impl Broker {
         dir: &Path,
         settings: Settings,
         program: PathBuf,
-        worker_env: BTreeMap<String, String>,
+        mut worker_env: BTreeMap<String, String>,
     ) -> Result<Arc<Self>> {
+        worker_env.insert(PROGRAM_VARIABLE.into(), program.to_string_lossy().into());
         let signals = Arc::<Signals>::default();
         let (start, mut starts) = mpsc::unbounded_channel();
         let store = Store::open(dir, settings.limits, {
@@ -95,6 +100,7 @@ impl Broker {
             directories: Mutex::new(directories.collect()),
             session_locks: Keyed::default(),
             warm: Mutex::default(),
+            attendees: Mutex::default(),
         });
         for flight in started {
             tokio::spawn(broker.clone().run(flight, true));
@@ -149,6 +155,7 @@ impl Broker {
     pub async fn directory(&self) -> Directory {
         let catalog = self.catalog(true).await;
         let mut directory = Directory::of(&self.settings(), &catalog.projects);
+        directory.live = self.attending();
         let names = self.store.read(|records| {
             Ok((
                 records.newest_mailboxes(PUBLISHED_NAMES)?,

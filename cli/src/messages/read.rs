@@ -101,6 +101,9 @@ pub(crate) struct Channel {
 
 impl Channel {
     pub(crate) async fn run(self, context: &Context) -> Done {
+        if std::env::args_os().len() == 2 {
+            return crate::mcp::serve_channel(context).await;
+        }
         let mut client = context.client().await?;
         if self.list {
             return context.print(&client.call(&ChannelsRequest {}).await?, |names| {

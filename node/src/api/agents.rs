@@ -4,7 +4,11 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures_util::future::join_all;
 use schemars::JsonSchema;
-use scout_broker::{Directory, Site, routing::find_node};
+use scout_broker::{
+    Directory, Site,
+    directory::{Agent, Reach},
+    routing::find_node,
+};
 use scout_pairing::access::Action;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +38,7 @@ pub struct AgentView {
     pub definition_id: String,
     /// The shortest address that reaches it from this node.
     pub address: String,
-    /// `registered`, or `unreachable` while its node is offline.
+    /// `registered`, `unreachable` while its node is offline, or `live` for an open session.
     pub state: String,
     pub reachable: bool,
     pub last_seen: Option<u64>,
@@ -45,6 +49,9 @@ pub struct AgentView {
     pub default_harness: String,
     /// Those installed on its node.
     pub harnesses: Vec<String>,
+    /// Set for a live session: whether a message wakes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wakeable: Option<bool>,
 }
 
 impl Call for WhoRequest {
@@ -76,7 +83,8 @@ impl Who {
         // How many agents answer to each name: everywhere, and here.
         let mut claims = HashMap::<&str, (usize, usize)>::new();
         for place in &places {
-            for name in place.agents().iter().flat_map(|a| a.contested.iter().chain([&a.name])) {
+            let projects = place.agents().iter().flat_map(|a| a.contested.iter().chain([&a.name]));
+            for name in projects.chain(place.live().iter().map(|live| &live.name)) {
                 let (all, here) = claims.entry(name).or_default();
                 *all += 1;
                 *here += usize::from(place.site.is_here());
@@ -96,7 +104,7 @@ impl Who {
             let reachable = presence.as_ref().is_none_or(|presence| presence.online);
             let installed = directory.harnesses.iter().filter(|(_, offer)| offer.missing.is_none());
             let harnesses: Vec<_> = installed.map(|(name, _)| name.clone()).collect();
-            agents.extend(directory.agents.iter().map(|agent| AgentView {
+            let view = |agent: &Agent| AgentView {
                 agent_id: agent.id(None, qualifier),
                 definition_id: agent.name.clone(),
                 address: match claims[&*agent.name] {
@@ -113,9 +121,57 @@ impl Who {
                 workspace: agent.branch.clone(),
                 default_harness: directory.default_harness.clone(),
                 harnesses: harnesses.clone(),
+                wakeable: None,
+            };
+            agents.extend(directory.agents.iter().map(view));
+            // Nobody knows whether the sessions of an offline node still live.
+            agents.extend(directory.live.iter().filter(|_| reachable).map(|live| AgentView {
+                state: "live".into(),
+                registration_kind: "live".into(),
+                default_harness: live.harness.clone(),
+                harnesses: vec![live.harness.clone()],
+                wakeable: Some(live.reach >= Reach::Scripted),
+                ..view(&live.agent())
             }));
         }
         Ok(Self { agents, warnings })
+    }
+}
+
+/// Says which agent a target means, and starts nothing.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ResolveRequest {
+    /// Whatever `to` takes in an ask, or a live session's name.
+    pub target: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Resolved {
+    /// The one that it means, or those that it could mean.
+    pub agents: Vec<AgentView>,
+    /// Why it does not mean exactly one.
+    pub refusal: Option<Refusal>,
+}
+
+impl Call for ResolveRequest {
+    const PATH: &str = "/v1/agents/resolve";
+    const ACTION: Action = Action::Ask;
+    type Reply = Resolved;
+}
+
+impl Answer for ResolveRequest {
+    async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<Resolved, Refusal> {
+        let mut agents = WhoRequest::default().answer(node, caller).await?.agents;
+        let found = node.broker.resolve(&self.target, &node.places()).await;
+        agents.retain(|agent| match &found {
+            Ok((key, name)) => agent.node.id == *key && agent.definition_id == *name,
+            // A candidate is `name[.branch].node:qualifier`, and an id ends in the qualifier too.
+            Err(refusal) => refusal.candidates.iter().any(|label| {
+                label.split('.').next() == Some(&agent.definition_id)
+                    && label.rsplit(':').next() == agent.agent_id.rsplit('.').next()
+            }),
+        });
+        Ok(Resolved { agents, refusal: found.err() })
     }
 }
 

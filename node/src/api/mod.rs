@@ -7,6 +7,7 @@ mod events;
 mod flights;
 mod health;
 mod http;
+mod live;
 mod mesh;
 mod messages;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub use flights::*;
 use futures_util::{FutureExt, future::BoxFuture};
 pub use health::*;
 use hyper::body::Bytes;
+pub use live::*;
 pub use mesh::*;
 pub use messages::*;
 pub use runtimes::*;
@@ -44,7 +46,7 @@ pub use view::*;
 use crate::{Refusal, node::Node};
 
 /// JSON spells a control character in six bytes.
-pub(crate) const MAX_BODY_BYTES: usize = 6 * MAX_TEXT_BYTES + (1 << 20);
+pub const MAX_BODY_BYTES: usize = 6 * MAX_TEXT_BYTES + (1 << 20);
 /// The longest that one call waits. Clients call again.
 pub const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
 
@@ -111,6 +113,10 @@ impl Routes {
             route::<plugins::NodeRequest>(),
             route::<plugins::SnapshotRequest>(),
             route::<WhoRequest>(),
+            route::<ResolveRequest>(),
+            route::<IdentityRequest>(),
+            route::<AttendRequest>(),
+            route::<NextMailRequest>(),
             route::<DirectoryRequest>(),
             route::<PublishDirectory>(),
             route::<RuntimesRequest>(),

@@ -4,7 +4,12 @@ mod conformance;
 mod particulars;
 mod two_hosts;
 
-use std::{env, net::TcpListener, path::Path};
+use std::{
+    env,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
@@ -22,7 +27,7 @@ pub(crate) struct Rig {
     pub(crate) model: MockModel,
     pub(crate) harness: &'static str,
     machine: Machine,
-    lab: Lab,
+    lab: Arc<Lab>,
 }
 
 impl Rig {
@@ -32,17 +37,31 @@ impl Rig {
 
     /// With no key, the harness is left as it is installed.
     fn with_key(harness: &'static str, key: Option<&str>) -> Self {
-        Self::installed_in(env::var_os("SCOUT_TEST_HARNESSES").expect(NEEDS).as_ref(), harness, key)
+        Self::installed_in(&installed(), harness, key)
+    }
+
+    /// Another node on the same network, with a model of its own.
+    pub(crate) fn beside(&self, name: &str, harness: &'static str) -> Self {
+        Self::in_lab(self.lab.clone(), name, &installed(), harness, Some(KEY))
     }
 
     pub(crate) fn installed_in(dir: &Path, harness: &'static str, key: Option<&str>) -> Self {
+        Self::in_lab(Arc::new(Lab::new()), "mini", dir, harness, key)
+    }
+
+    fn in_lab(
+        lab: Arc<Lab>,
+        name: &str,
+        dir: &Path,
+        harness: &'static str,
+        key: Option<&str>,
+    ) -> Self {
         let bin = dir.join("bin");
         let program = bin.join(harness).canonicalize().expect(NEEDS);
-        let lab = Lab::new();
         let machine = lab.machine();
         let model = MockModel::serve(machine.enter(|| TcpListener::bind("127.0.0.1:0").unwrap()));
 
-        let mut host = Host::bare("mini", Some(machine.name()));
+        let mut host = Host::bare(name, Some(machine.name()));
         let node = bin.join("node").canonicalize().expect(NEEDS);
         let own_bin = host.write("bin/.keep", "").with_file_name("");
         for (target, name) in [(program, harness), (node, "node")] {
@@ -84,6 +103,10 @@ impl Rig {
     fn project_has(&self, file: &str) -> bool {
         self.host.path("dev/vox").join(file).exists()
     }
+}
+
+fn installed() -> PathBuf {
+    env::var_os("SCOUT_TEST_HARNESSES").expect(NEEDS).into()
 }
 
 /// Sets the harness up to use the mock, in the way that its users would set up a provider.
@@ -146,4 +169,4 @@ macro_rules! for_harnesses {
         }
     };
 }
-use for_harnesses;
+pub(crate) use for_harnesses;

@@ -10,7 +10,7 @@ use super::{
     questions, retrying,
 };
 use crate::{
-    harness::{Event, Failure, Launch, Request, link::Link, models},
+    harness::{Event, Failure, Launch, Request, TOOL_SERVER, ToolServer, link::Link, models},
     turn::{Approval, ApprovalKind, Decision, End, Observed, Output, Permissions, Usage},
 };
 
@@ -26,7 +26,12 @@ pub(super) fn configure(
     launch: &Launch,
     command: &mut Command,
 ) -> Result<Box<dyn Protocol>, Failure> {
-    command.args(STREAM_JSON.split(' ')).arg("--permission-mode");
+    command.args(STREAM_JSON.split(' '));
+    if let Some(server) = ToolServer::of(launch) {
+        command.arg(format!("--mcp-config={}", json!({"mcpServers": {TOOL_SERVER: server}})));
+        command.arg(format!("--allowedTools=mcp__{TOOL_SERVER}"));
+    }
+    command.arg("--permission-mode");
     match launch.permissions {
         Permissions::ReadOnly => {
             command.args(["manual", "--strict-mcp-config", "--tools", READING_TOOLS])

@@ -10,7 +10,7 @@ use super::{
     rpc::{self, Message, Rpc},
 };
 use crate::{
-    harness::{Event, Failure, Launch, Request, link::Link, models},
+    harness::{Event, Failure, Launch, Request, TOOL_SERVER, ToolServer, link::Link, models},
     turn::{ApprovalKind, Decision, End, Observed, Output, Permissions, Usage},
 };
 
@@ -26,6 +26,17 @@ const REMEMBERED_EDITS: usize = 16;
 pub(super) fn configure(_: &Launch, command: &mut Command) -> Result<Box<dyn Protocol>, Failure> {
     command.arg("app-server");
     Ok(Box::<Codex>::default())
+}
+
+/// Laid over the user's config for this thread alone.
+fn overrides(launch: &Launch) -> Map<String, Value> {
+    let effort = launch.effort.as_ref().map(|it| ("model_reasoning_effort".into(), json!(it)));
+    let tools = ToolServer::of(launch).map(|server| {
+        let mut entry = json!(server);
+        entry["default_tools_approval_mode"] = "approve".into();
+        (format!("mcp_servers.{TOOL_SERVER}"), entry)
+    });
+    effort.into_iter().chain(tools).collect()
 }
 
 #[derive(Default)]
@@ -74,7 +85,7 @@ impl Protocol for Codex {
                 "approvalPolicy": approval,
                 "approvalsReviewer": "user",
                 "sandbox": sandbox,
-                "config": launch.effort.as_ref().map(|it| json!({"model_reasoning_effort": it})),
+                "config": overrides(launch),
             });
             let opened = if let Some(thread) = &launch.resume {
                 params["threadId"] = thread.as_str().into();

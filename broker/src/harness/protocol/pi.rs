@@ -11,7 +11,7 @@ use super::{
     provider_failure, question, retrying, status_in,
 };
 use crate::{
-    harness::{Event, Failure, Launch, Request, link::Link, models},
+    harness::{Event, Failure, Launch, Request, TOOL_SERVER, ToolServer, link::Link, models},
     turn::{Approval, ApprovalKind, Decision, End, Observed, Output, Permissions, Usage},
 };
 
@@ -33,21 +33,29 @@ pub(super) fn configure(
     if launch.permissions == Permissions::ReadOnly {
         command.args(["--no-mcp", "--tools", "read,grep,find,ls"]);
     }
-    let mut gate = None;
-    if launch.permissions != Permissions::Full {
+    let tools = ToolServer::of(launch).filter(|_| launch.permissions != Permissions::ReadOnly);
+    let tools = tools.map(|server| {
+        let mut entry = json!(server);
+        entry["exposure"] = "direct".into();
+        format!("export default (pi) => pi.registerMcpServer({TOOL_SERVER:?}, {entry});")
+    });
+    let gate = (launch.permissions != Permissions::Full).then_some(GATE);
+    let mut extensions = Vec::new();
+    for source in gate.into_iter().chain(tools.as_deref()) {
         let file = NamedTempFile::with_suffix(".js")
-            .and_then(|mut file| file.write_all(GATE.as_bytes()).map(|()| file))
+            .and_then(|mut file| file.write_all(source.as_bytes()).map(|()| file))
             .map_err(|error| {
                 launch.harness.failed(format_args!("needs a temporary file: {error}"))
             })?;
-        command.arg("--extension").arg(gate.insert(file).path());
+        command.arg("--extension").arg(file.path());
+        extensions.push(file);
     }
-    Ok(Box::new(Pi { _gate: gate, free_edits: FreeEdits::of(launch), turn: None }))
+    Ok(Box::new(Pi { _extensions: extensions, free_edits: FreeEdits::of(launch), turn: None }))
 }
 
 struct Pi {
-    /// pi reads it again whenever it reloads its extensions.
-    _gate: Option<NamedTempFile>,
+    /// pi reads them again whenever it reloads.
+    _extensions: Vec<NamedTempFile>,
     free_edits: FreeEdits,
     turn: Option<Turn>,
 }
@@ -180,7 +188,8 @@ impl Pi {
             ("confirm", Some(tool)) => {
                 let input = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
                 let approval = describe(tool, &input);
-                free = self.free_edits.cover(&approval, input["path"].as_str().map(Path::new));
+                free = ToolServer::owns(tool)
+                    || self.free_edits.cover(&approval, input["path"].as_str().map(Path::new));
                 approval
             }
             ("confirm", None) => permission(ApprovalKind::Tool, title, body.to_owned()),

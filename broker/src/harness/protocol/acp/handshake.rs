@@ -4,11 +4,12 @@ use agent_client_protocol::{
     JsonRpcRequest,
     schema::ProtocolVersion,
     v1::schema::{
-        AuthenticateRequest, ClientCapabilities, ClientSessionCapabilities, Implementation,
-        InitializeRequest, InitializeResponse, LoadSessionRequest, NewSessionRequest,
-        NoticeCapabilities, ResumeSessionRequest, SessionConfigKind, SessionConfigOption,
-        SessionConfigOptionCategory, SessionConfigSelectOptions, SessionId,
-        SetSessionConfigOptionRequest, SetSessionModeRequest,
+        AuthenticateRequest, ClientCapabilities, ClientSessionCapabilities, EnvVariable,
+        Implementation, InitializeRequest, InitializeResponse, LoadSessionRequest, McpServer,
+        McpServerStdio, NewSessionRequest, NoticeCapabilities, ResumeSessionRequest,
+        SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory,
+        SessionConfigSelectOptions, SessionId, SetSessionConfigOptionRequest,
+        SetSessionModeRequest,
     },
 };
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,7 @@ use serde_json::{Value, json};
 use super::{failure, needs_login, opencode};
 use crate::{
     harness::{
-        Failure, Launch,
+        Failure, Launch, TOOL_SERVER, ToolServer,
         link::Link,
         models,
         protocol::{
@@ -125,12 +126,17 @@ impl<'a> Opening<'a> {
     ) -> Result<Result<Value, Refusal>, Failure> {
         let (session, cwd, can) =
             (self.session.clone(), &self.launch.cwd, &agent.agent_capabilities);
+        let servers = Vec::from_iter(ToolServer::of(self.launch).map(|server| {
+            let env = server.env.iter().map(|(name, value)| EnvVariable::new(name, value));
+            let stdio = McpServerStdio::new(TOOL_SERVER, server.command);
+            McpServer::Stdio(stdio.args(server.args.map(Into::into).into()).env(env.collect()))
+        }));
         if self.launch.resume.is_none() {
-            self.call(NewSessionRequest::new(cwd)).await
+            self.call(NewSessionRequest::new(cwd).mcp_servers(servers)).await
         } else if can.session_capabilities.resume.is_some() {
-            self.call(ResumeSessionRequest::new(session, cwd)).await
+            self.call(ResumeSessionRequest::new(session, cwd).mcp_servers(servers)).await
         } else if can.load_session {
-            self.call(LoadSessionRequest::new(session, cwd)).await
+            self.call(LoadSessionRequest::new(session, cwd).mcp_servers(servers)).await
         } else {
             Err(self.launch.harness.session_lost("it cannot reopen sessions"))
         }

@@ -26,8 +26,8 @@ use super::{
     rpc::{self, Message, Refusal, Rpc},
 };
 use crate::{
-    harness::{Event, Failure, Launch, Request, link::Link, text::Answer},
-    turn::{Decision, End, Observed, Output, Usage},
+    harness::{Event, Failure, Launch, Request, ToolServer, link::Link, text::Answer},
+    turn::{ApprovalKind, Decision, End, Observed, Output, Usage},
 };
 
 pub(super) fn configure(
@@ -91,7 +91,9 @@ impl Protocol for Acp {
                 };
                 let (request, paths) = turn.calls.request(id, asked);
                 let paths = paths.iter().map(AsRef::as_ref);
-                if self.free_edits.cover(&request.approvals[0], paths) {
+                let approval = &request.approvals[0];
+                let own = approval.kind == ApprovalKind::Tool && ToolServer::owns(&approval.title);
+                if own || self.free_edits.cover(approval, paths) {
                     self.reply(link, request, &[Decision::Allow]);
                 } else {
                     link.emit(Event::Asked(request));

@@ -12,8 +12,9 @@ use crate::{
 };
 
 const HOSTED_PROVIDER: &str = "opencode";
-/// Laid over the user's rules. `*_*` matches the tools of MCP servers.
-const ASK_FIRST: &str = r#"{"bash": "ask", "edit": "ask", "webfetch": "ask", "*_*": "ask"}"#;
+/// Laid over the user's rules. `*_*` matches the tools of MCP servers, and a later rule wins.
+const ASK_FIRST: &str =
+    r#"{"bash": "ask", "edit": "ask", "webfetch": "ask", "*_*": "ask", "scout_*": "allow"}"#;
 
 pub(super) fn is(launch: &Launch) -> bool {
     launch.harness.preset().is_some_and(|preset| preset.name == "opencode")
