@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use crate::{
     Home, Refusal,
-    api::Routes,
+    api::{Reports, Routes},
     config::Config,
     federation,
     hooks::{self, Hooks},
@@ -24,6 +24,7 @@ pub(crate) struct Node {
     /// The links on which entries flow.
     pub(crate) links: watch::Sender<HashMap<NodeId, Arc<Link>>>,
     pub(crate) hooks: watch::Sender<Hooks>,
+    pub(crate) reports: Reports,
     config_read: Mutex<(Stamp, Result<(), Refusal>)>,
 }
 
@@ -49,6 +50,7 @@ impl Node {
             routes: Routes::all(),
             links: watch::Sender::default(),
             hooks: watch::Sender::default(),
+            reports: Reports::default(),
             config_read: Mutex::new((stamp(&home), Ok(()))),
             home,
         });

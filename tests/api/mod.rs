@@ -1,6 +1,7 @@
 //! The API as other programs use it, through curl, and the hooks that call other programs.
 
 mod hooks;
+mod overview;
 mod plugins;
 mod receiver;
 mod stream;

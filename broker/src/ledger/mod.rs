@@ -36,7 +36,7 @@ pub use inbox::Permit;
 pub use meeting::Meeting;
 pub use posting::Draft;
 pub use reading::{Shelf, Window};
-pub use records::{Among, Listing};
+pub use records::{Among, Listing, Load};
 use rusqlite::{Connection, OptionalExtension, Params, Row, types::FromSql};
 
 use crate::{FlightId, Limits, Refusal, Site};

@@ -34,6 +34,15 @@ pub enum Among<'a> {
     Project(&'a str),
 }
 
+/// The work that a node executes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, JsonSchema)]
+pub struct Load {
+    /// Workers' own asks have further slots, so this can exceed `slots`.
+    pub running: u64,
+    pub queued: u64,
+    pub slots: usize,
+}
+
 impl Records<'_> {
     pub fn flight(&self, id: &FlightId) -> Result<Option<Flight>> {
         self.row("SELECT record FROM flights WHERE id = ?", [id], record)
@@ -76,6 +85,21 @@ impl Records<'_> {
         };
         let sql = format!("SELECT record FROM {from} AND {state} ORDER BY {order} DESC LIMIT ?2");
         self.rows(&sql, params![key, limit], record)
+    }
+
+    /// The flights that hold a worker here.
+    pub fn started(&self, limit: usize) -> Result<Vec<Flight>> {
+        let sql = "SELECT record FROM flights WHERE stage = ? LIMIT ?";
+        self.rows(sql, params![Stage::Started as u8, limit], record)
+    }
+
+    pub fn load(&self, slots: usize) -> Result<Load> {
+        let count = |first: Stage, last: Stage| {
+            let sql = "SELECT count(*) FROM flights WHERE stage BETWEEN ? AND ?";
+            self.value(sql, [first as u8, last as u8])
+        };
+        let running = count(Stage::Started, Stage::Started)?;
+        Ok(Load { running, queued: count(Stage::AwaitingPrompt, Stage::Ready)?, slots })
     }
 
     /// The flight that `request_id` made earlier, if it asked for the same.

@@ -164,6 +164,7 @@ async fn track(
                 + 1,
             after_version: Some(flight.version),
             with_output: true,
+            with_prompt: false,
             showing: false,
         };
         let changed = next_change(client, request, flight.clone());

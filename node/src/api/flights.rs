@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 pub use scout_broker::ledger::Listing;
 use scout_broker::{
     FlightId, Handle,
-    flight::Flight,
+    flight::{Flight, Stage},
     ledger::Among,
     message::mailbox_name,
     routing::label_name,
@@ -26,6 +26,7 @@ use crate::{
 
 const DEFAULT_LISTED: usize = 50;
 const MAX_LISTED: usize = 10_000;
+const SHORT_PROMPT_BYTES: u64 = 1 << 20;
 
 /// Reads one flight, or waits for it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +38,7 @@ pub struct FlightRequest {
     /// Also ends the wait once the flight's version is above this.
     pub after_version: Option<u64>,
     pub with_output: bool,
+    pub with_prompt: bool,
     /// The caller shows the flight's requests to a person, who may then answer them by ref alone.
     pub showing: bool,
 }
@@ -66,7 +68,8 @@ impl Answer for FlightRequest {
         if !done(&flight) && self.wait_ms > 0 {
             flight = node.broker.wait(&flight.id, self.wait(), done).await?;
         }
-        let mut view = show(node, flight, showing).await?;
+        let prompt = if self.with_prompt { short_prompt(node, &flight)? } else { None };
+        let mut view = FlightView { prompt, ..show(node, flight, showing).await? };
         if self.with_output && view.state.is_final() {
             let store = node.broker.store();
             view.output = Some(store.read(|records| records.text(&view.id, Part::Answer))?);
@@ -318,6 +321,15 @@ async fn locate(node: &Node, caller: &Caller, typed: &str) -> Result<Located, Re
             .next("`scout status --all` lists this node's flights")),
         _ => Err(handle.ambiguous(found.into_iter().map(|(id, ..)| id))),
     }
+}
+
+fn short_prompt(node: &Node, flight: &Flight) -> Result<Option<String>, Refusal> {
+    node.broker.store().read(|records| {
+        let length = records.text_length(&flight.id, Part::Prompt)?;
+        let whole = flight.stage != Some(Stage::AwaitingPrompt);
+        let short = (1..=SHORT_PROMPT_BYTES).contains(&length);
+        (whole && short).then(|| records.text(&flight.id, Part::Prompt)).transpose()
+    })
 }
 
 async fn show(node: &Node, flight: Flight, showing: bool) -> Result<FlightView, Refusal> {

@@ -12,6 +12,7 @@ mod mesh;
 mod messages;
 #[cfg(test)]
 mod openapi;
+mod overview;
 mod plugins;
 mod runtimes;
 mod sessions;
@@ -32,6 +33,7 @@ use hyper::body::Bytes;
 pub use live::*;
 pub use mesh::*;
 pub use messages::*;
+pub use overview::*;
 pub use runtimes::*;
 use schemars::JsonSchema;
 use scout_broker::{SessionId, turn::MAX_TEXT_BYTES, wire::Author};
@@ -134,6 +136,8 @@ impl Routes {
             route::<MarkReadRequest>(),
             route::<ChannelsRequest>(),
             route::<EventsRequest>(),
+            route::<OverviewRequest>(),
+            route::<ReportRequest>(),
             route::<AliasesRequest>(),
             route::<ChangeAliasRequest>(),
             route::<SessionsRequest>(),

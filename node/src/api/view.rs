@@ -32,6 +32,9 @@ pub struct FlightView {
     pub session_id: SessionId,
     /// The start of the prompt.
     pub title: String,
+    /// The whole prompt, where it was asked for and has at most 1 MiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
     pub labels: Vec<String>,
     pub state: State,
     /// What is happening to it, in a sentence.
@@ -147,6 +150,7 @@ impl FlightView {
             target_agent_id: work.agent_id,
             session_id: job.session,
             title: job.title,
+            prompt: None,
             labels: job.labels,
             state: status.state,
             summary,

@@ -131,8 +131,11 @@ async fn become_ready(session: &Session) -> Result<(), Break> {
     let Session { node, link, contact } = session;
     let directory = calls::over(link, &DirectoryRequest {}).await??;
     node.broker.remember(contact.peer.clone(), directory).await?;
-    node.links.send_modify(|links| drop(links.insert(link.peer(), link.clone())));
-    link.set_ready();
+    // As one step, so that whoever the new link wakes finds the peer online.
+    node.links.send_modify(|links| {
+        links.insert(link.peer(), link.clone());
+        link.set_ready();
+    });
     Ok(())
 }
 
