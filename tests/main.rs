@@ -11,6 +11,7 @@ mod delivery;
 mod demo;
 #[cfg(target_os = "linux")]
 mod faults;
+mod gateway;
 mod harnesses;
 #[cfg(target_os = "linux")]
 mod lab;

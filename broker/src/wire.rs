@@ -73,6 +73,9 @@ pub enum Author {
     Node,
     Operator,
     Worker,
+    Device {
+        control: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

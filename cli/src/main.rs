@@ -4,6 +4,7 @@ mod agents;
 mod alias;
 mod demo;
 mod flights;
+mod gateway;
 mod latest;
 mod mcp;
 mod mesh;
@@ -92,6 +93,11 @@ enum Command {
     Mcp(mcp::Mcp),
     /// Pair your machines and see how they are connected
     Mesh(mesh::Mesh),
+    /// Pair a phone by a QR code
+    Pair(gateway::Pair),
+    /// Open the page on this machine, or serve it behind your proxy
+    #[command(subcommand)]
+    Server(gateway::Server),
     /// Start, stop and inspect this machine's node
     #[command(subcommand)]
     Node(node::Command),
@@ -169,6 +175,8 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Restart => sessions::restart(context).await,
         Command::Mcp(mcp) => mcp.run(context).await,
         Command::Mesh(mesh) => mesh.run(context).await,
+        Command::Pair(pair) => pair.run(context).await,
+        Command::Server(server) => server.run(context).await,
         Command::Node(command) => command.run(context).await,
         Command::Demo(demo) => demo.run(context).await,
         Command::Supervise { .. } => unreachable!("a supervisor makes its own runtime"),

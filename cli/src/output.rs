@@ -24,6 +24,12 @@ pub(crate) fn screen(content: &str) {
     text(content);
 }
 
+/// A picture made of block characters, in fixed colours that no theme changes.
+pub(crate) fn black_on_white(picture: &str) {
+    let line = |line| format!("\x1b[38;5;16;48;5;231m{}\x1b[0m\n", harmless(line));
+    write(&picture.lines().map(line).collect::<String>());
+}
+
 /// A line on stdout, for a caller that must clean up if it cannot be written.
 pub(crate) fn try_line(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", harmless(text))

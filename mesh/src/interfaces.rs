@@ -63,6 +63,11 @@ impl Interfaces {
     }
 }
 
+/// Where others can reach a socket that is bound to `bound`. Loopback comes last.
+pub fn own_addresses(bound: SocketAddr) -> Vec<SocketAddr> {
+    Interfaces::scan(bound).addresses()
+}
+
 /// Whether an address that came from a peer is worth dialling from here.
 pub(crate) fn is_portable(address: SocketAddr, from_this_host: bool) -> bool {
     is_dialable(address)

@@ -17,6 +17,7 @@ mod transport;
 pub use authority::{Authority, Records, Verdict};
 pub use discovery::Neighbour;
 pub use identity::{InvalidNodeId, NodeId, NodeKey, Signature};
+pub use interfaces::own_addresses;
 pub use link::Link;
 pub use mesh::{Mesh, OpenError};
 pub use peers::{HostPort, InvalidHostPort, Presence, Source};

@@ -21,6 +21,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::{
     Refusal,
+    gateway::{self, GatewayTable},
     home::expand_tilde,
     hooks::{Hook, HookTable},
 };
@@ -37,6 +38,7 @@ pub struct Config {
     pub name: String,
     pub broker: Settings,
     pub mesh: scout_mesh::Settings,
+    pub(crate) gateway: gateway::Settings,
     pub(crate) hooks: BTreeMap<String, Hook>,
 }
 
@@ -46,6 +48,7 @@ struct File {
     node: NodeTable,
     workers: WorkersTable,
     mesh: scout_mesh::Settings,
+    gateway: GatewayTable,
     harness: BTreeMap<String, HarnessConfig>,
     profile: BTreeMap<String, Profile>,
     hook: BTreeMap<String, HookTable>,
@@ -93,7 +96,9 @@ impl Config {
             .next("mend that file, then run `scout setup`")
     }
 
-    fn check(File { node, workers, mesh, harness, profile, hook }: File) -> Result<Self, String> {
+    fn check(
+        File { node, workers, mesh, gateway, harness, profile, hook }: File,
+    ) -> Result<Self, String> {
         let harnesses = harness::catalog(&by_normal_name(harness)?).map_err(|e| e.to_string())?;
         let known_harness = |typed: &str, key: &str| {
             let name = normalise(typed);
@@ -135,7 +140,8 @@ impl Config {
         let hooks = by_normal_name(hook)?.into_iter().map(|(name, table)| {
             table.check().map_err(|why| format!("hook.{name}: {why}")).map(|hook| (name, hook))
         });
-        Ok(Self { name, broker, mesh, hooks: hooks.collect::<Result<_, _>>()? })
+        let gateway = gateway.check(&mesh)?;
+        Ok(Self { name, broker, mesh, gateway, hooks: hooks.collect::<Result<_, _>>()? })
     }
 }
 

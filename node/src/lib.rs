@@ -9,9 +9,11 @@ pub mod config;
 pub mod control;
 pub mod daemon;
 mod federation;
+mod gateway;
 mod home;
 mod hooks;
 mod node;
+mod tls;
 
 pub use client::Client;
 pub use home::{Home, expand_tilde};

@@ -1,6 +1,6 @@
 //! What a running node holds, shared by the API and the links to peers.
 
-use std::{collections::HashMap, env, fs, os::unix::fs::MetadataExt, sync::Arc};
+use std::{collections::HashMap, env, fs, os::unix::fs::MetadataExt, path::Path, sync::Arc};
 
 use parking_lot::Mutex;
 use scout_broker::{Broker, Site, routing::Place};
@@ -13,6 +13,7 @@ use crate::{
     api::{Reports, Routes},
     config::Config,
     federation,
+    gateway::{self, Gateway},
     hooks::{self, Hooks},
 };
 
@@ -21,6 +22,7 @@ pub(crate) struct Node {
     pub(crate) broker: Arc<Broker>,
     pub(crate) membership: Arc<Membership>,
     pub(crate) routes: Routes,
+    pub(crate) gateway: Gateway,
     /// The links on which entries flow.
     pub(crate) links: watch::Sender<HashMap<NodeId, Arc<Link>>>,
     pub(crate) hooks: watch::Sender<Hooks>,
@@ -28,8 +30,8 @@ pub(crate) struct Node {
     config_read: Mutex<(Stamp, Result<(), Refusal>)>,
 }
 
-/// Changes whenever the config file does.
-type Stamp = Option<(u64, u64, i64, i64)>;
+/// Changes whenever a file does.
+pub(crate) type Stamp = Option<(u64, u64, i64, i64)>;
 
 impl Node {
     pub(crate) async fn open(home: Home, config: Config) -> Result<Arc<Self>, Refusal> {
@@ -48,15 +50,17 @@ impl Node {
             broker: Broker::open(&dir, config.broker, program, worker_env.into())?,
             membership,
             routes: Routes::all(),
+            gateway: Gateway::load(&home, config.gateway),
             links: watch::Sender::default(),
             hooks: watch::Sender::default(),
             reports: Reports::default(),
-            config_read: Mutex::new((stamp(&home), Ok(()))),
+            config_read: Mutex::new((stamp(&home.config_file()), Ok(()))),
             home,
         });
-        hooks::configure(&node, config.hooks, saved_at(stamp(&node.home)));
+        hooks::configure(&node, config.hooks, saved_at(stamp(&node.home.config_file())));
         hooks::start(&node);
         federation::start(&node, links);
+        gateway::start(&node);
         Ok(node)
     }
 
@@ -68,11 +72,12 @@ impl Node {
     /// Takes up edits to the config. While it is broken, the last sound one stays in force.
     pub(crate) fn reload_config(&self) -> Result<(), Refusal> {
         let mut read = self.config_read.lock();
-        let stamp = stamp(&self.home);
+        let stamp = stamp(&self.home.config_file());
         if stamp != read.0 {
             let config = self.home.check_set_up().and_then(|()| self.home.config());
             let take_up = |config: Config| {
                 self.broker.configure(config.broker);
+                self.gateway.configure(config.gateway);
                 hooks::configure(self, config.hooks, saved_at(stamp));
             };
             *read = (stamp, config.map(take_up));
@@ -121,7 +126,7 @@ fn saved_at(stamp: Stamp) -> u64 {
     })
 }
 
-fn stamp(home: &Home) -> Stamp {
-    let file = fs::metadata(home.config_file()).ok()?;
+pub(crate) fn stamp(file: &Path) -> Stamp {
+    let file = fs::metadata(file).ok()?;
     Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }

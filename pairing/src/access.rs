@@ -9,22 +9,30 @@ pub enum Principal {
     Worker,
     /// Another of the user's machines.
     Member,
+    /// A phone, at the one gateway that paired it.
+    Device { control: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     /// See agents, flights, output and the mesh.
     Read,
-    /// Ask through this node's router, which accepts a folder on this host.
+    /// Note that a request was shown, so that it can be answered by its flight's ref alone.
+    Show,
+    /// Ask through this node's router.
     Ask,
+    /// Name a folder on this host as the place to work in.
+    NameFolder,
     /// Send messages, and consume those received.
     Send,
     /// Hand over routed work, report on it, and publish a directory.
     Deliver,
     Cancel,
-    /// Settle a permission request or answer a question.
+    /// Refuse a permission request or a question.
+    Deny,
+    /// Allow a permission request or answer a question.
     Approve,
-    /// Change who is a member, or open the mesh.
+    /// Change who is a member, a device or a guest, or open a port.
     Pair,
     /// Change this node's settings or the processes that it keeps.
     Configure,
@@ -34,9 +42,13 @@ impl Principal {
     pub fn may(self, action: Action) -> bool {
         use Action::*;
         let allowed: &[Action] = match self {
-            Self::Operator => &[Read, Ask, Send, Deliver, Cancel, Approve, Pair, Configure],
-            Self::Worker => &[Read, Ask, Send, Cancel],
-            Self::Member => &[Read, Deliver, Cancel, Approve],
+            Self::Operator => &[
+                Show, NameFolder, Deny, Read, Ask, Send, Deliver, Cancel, Approve, Pair, Configure,
+            ],
+            Self::Worker => &[Read, Ask, NameFolder, Send, Cancel],
+            Self::Member => &[Read, Show, Deliver, Cancel, Deny, Approve],
+            Self::Device { control: false } => &[Read, Cancel, Deny],
+            Self::Device { control: true } => &[Read, Ask, Send, Cancel, Deny, Approve],
         };
         allowed.contains(&action)
     }

@@ -4,8 +4,10 @@
 //! and the links to them. Its [`Roster`] is a pure function of those records and the key.
 
 pub mod access;
+pub mod device;
 mod invite;
 mod membership;
+mod secret;
 mod trust;
 
 pub use invite::{InvalidInvite, Invitation, JoinError, Ticket};

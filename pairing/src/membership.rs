@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use scout_mesh::{Link, Mesh, NodeId, OpenError, Presence, Settings};
+use scout_mesh::{Link, Mesh, NodeId, NodeKey, OpenError, Presence, Settings};
 use tokio::sync::{mpsc, watch};
 
 use crate::{
@@ -73,6 +73,11 @@ impl Membership {
     /// A member is in the roster before its link is yielded.
     pub fn roster(&self) -> watch::Receiver<Roster> {
         self.ledger.roster()
+    }
+
+    /// For the records of this node's devices.
+    pub fn key(&self) -> NodeKey {
+        self.ledger.key()
     }
 
     /// Never waits.

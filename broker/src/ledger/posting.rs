@@ -44,7 +44,7 @@ impl Tx<'_> {
         }
         if let Some(answered) = &post.reply_to {
             self.consume(answered, Some(&post.sender), author)?;
-            if author == Author::Operator {
+            if matches!(author, Author::Operator | Author::Device { .. }) {
                 self.consume(answered, Some(OPERATOR), author)?;
             }
         }

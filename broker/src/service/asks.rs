@@ -24,6 +24,7 @@ const DEFAULT_DELIVER_WITHIN_MS: u64 = 24 * 60 * 60 * 1000;
 pub struct Sender {
     /// This node first, with no directory, and then the members.
     pub places: Vec<Place>,
+    pub author: Author,
     /// The session of the worker that asks, if one does.
     pub worker: Option<SessionId>,
     /// The session that the ask continues, where only another node knew it.
@@ -71,7 +72,7 @@ impl Broker {
             executor: route.executor,
             job,
             prompt: std::mem::take(&mut request.body),
-            author: if parent.is_some() { Author::Worker } else { Author::Operator },
+            author: sender.author,
             request: key,
             folder: route.folder,
             deliver_within_ms: request.deliver_within_ms.unwrap_or(DEFAULT_DELIVER_WITHIN_MS),

@@ -13,7 +13,6 @@ use crate::{
     ledger::{Draft, Records, Result},
     message::{self, Audience, Message, MessageId, OPERATOR, Post},
     routing::{self, Place, SendRequest},
-    wire::Author,
 };
 
 #[derive(Clone)]
@@ -75,7 +74,7 @@ impl Broker {
             conversation,
             reply_to: earlier.map(|earlier| earlier.id),
         };
-        let author = if sender.worker.is_some() { Author::Worker } else { Author::Operator };
+        let author = sender.author;
         let body = std::mem::take(&mut request.body);
         let draft = Draft { post, body, destinations, author, request: key };
         self.store.write(move |tx| tx.send_message(draft)).await

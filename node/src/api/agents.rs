@@ -161,6 +161,9 @@ impl Call for ResolveRequest {
 
 impl Answer for ResolveRequest {
     async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<Resolved, Refusal> {
+        if super::asks::names_folder(Some(&self.target)) {
+            caller.check(node, Action::NameFolder)?;
+        }
         let mut agents = WhoRequest::default().answer(node, caller).await?.agents;
         let found = node.broker.resolve(&self.target, &node.places()).await;
         agents.retain(|agent| match &found {

@@ -94,6 +94,9 @@ impl Call for AskRequest {
 
 impl Answer for AskRequest {
     async fn answer(mut self, node: &Arc<Node>, caller: &Caller) -> Result<Accepted, Refusal> {
+        if self.wishes.project_path.is_some() || names_folder(self.wishes.to.as_deref()) {
+            caller.check(node, Action::NameFolder)?;
+        }
         node.reload_config()?;
         let flight = match node.broker.ask(&mut self, &sender(node, caller)).await {
             Err(_) if !self.body.is_empty() && !node.roster().members.is_empty() => {
@@ -137,12 +140,16 @@ async fn ask_with_fresh_news(
     node.broker.ask(request, &sender).await
 }
 
+pub(super) fn names_folder(to: Option<&str>) -> bool {
+    to.is_some_and(|to| matches!(to.parse(), Ok(Target::Project(_))))
+}
+
 pub(super) fn sender(node: &Node, caller: &Caller) -> Sender {
     let worker = match caller {
         Caller::Worker(session) => Some(session.clone()),
-        Caller::Operator | Caller::Member(_) => None,
+        _ => None,
     };
-    Sender { places: node.places(), worker, found_elsewhere: None }
+    Sender { places: node.places(), author: caller.author(), worker, found_elsewhere: None }
 }
 
 /// Asks a member whether it holds the session that a target continues.

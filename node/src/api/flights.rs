@@ -55,7 +55,7 @@ impl Call for FlightRequest {
 
 impl Answer for FlightRequest {
     async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<FlightView, Refusal> {
-        let showing = self.showing && !matches!(caller, Caller::Worker(_));
+        let showing = self.showing && caller.may(Action::Show);
         let mut flight = match locate(node, caller, &self.handle).await? {
             Located::Here(flight) => *flight,
             Located::At(peer, id) => {
@@ -101,7 +101,7 @@ impl Call for FlightsRequest {
 
 impl Answer for FlightsRequest {
     async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<Self::Reply, Refusal> {
-        let showing = self.showing && !matches!(caller, Caller::Worker(_));
+        let showing = self.showing && caller.may(Action::Show);
         let limit = self.limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED);
         let label = self.label.as_deref().map(label_name);
         let sender = self.sender.as_deref().map(mailbox_name).transpose()?;
@@ -267,12 +267,19 @@ pub struct Decided {
 
 impl Call for DecideRequest {
     const PATH: &str = "/v1/flights/decide";
-    const ACTION: Action = Action::Approve;
+    const ACTION: Action = Action::Deny;
     type Reply = Decided;
 }
 
 impl Answer for DecideRequest {
     async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<Decided, Refusal> {
+        // Before it is passed on, since a member takes this node's word for it.
+        if self.decision != Decision::Deny {
+            caller.check(node, Action::Approve)?;
+        }
+        if self.request.is_none() && !caller.may(Action::Show) {
+            return Err(unreadable("it must name the request that it answers"));
+        }
         let id = match locate(node, caller, &self.handle).await? {
             Located::Here(flight) => flight.id,
             Located::At(peer, id) => {

@@ -25,13 +25,20 @@ pub(crate) trait Gate: Clone + Send + Sync + 'static {
 
     /// Resolves once `caller` would no longer be admitted, which ends its waits and its streams.
     fn revoked(&self, caller: &Caller) -> impl Future<Output = ()> + Send;
+
+    /// A bound on the body, below the API's own.
+    fn most_bytes(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// Every route of the API, as one handler.
 pub(crate) async fn respond(node: Arc<Node>, gate: impl Gate, request: Request) -> Response {
-    answer(node, gate, request)
-        .await
-        .unwrap_or_else(|refusal| json(status_of(&refusal), encode(Err(refusal)).1))
+    answer(node, gate, request).await.unwrap_or_else(refuse)
+}
+
+pub(crate) fn refuse(refusal: Refusal) -> Response {
+    json(status_of(&refusal), encode(Err(refusal)).1)
 }
 
 async fn answer(node: Arc<Node>, gate: impl Gate, request: Request) -> Result<Response, Refusal> {
@@ -42,7 +49,7 @@ async fn answer(node: Arc<Node>, gate: impl Gate, request: Request) -> Result<Re
         stream::PATH => return stream::open(node, gate, caller, &head).await,
         path => match InvocationRequest::in_path(path) {
             Some(call) => (InvocationRequest::PATH, call),
-            None => (path, read_body(body).await?),
+            None => (path, read_body(body, gate.most_bytes()).await?),
         },
     };
     if head.method != Method::POST {
@@ -54,7 +61,7 @@ async fn answer(node: Arc<Node>, gate: impl Gate, request: Request) -> Result<Re
     }
     let reply = tokio::select! {
         biased;
-        () = gate.revoked(&caller) => Err(Refusal::new("forbidden", "your access was revoked")),
+        () = gate.revoked(&caller) => Err(Refusal::new("revoked", "your access was revoked")),
         reply = dispatch(&node, caller.clone(), path, body) => reply,
     };
     match (path, reply) {
@@ -67,14 +74,19 @@ async fn answer(node: Arc<Node>, gate: impl Gate, request: Request) -> Result<Re
     }
 }
 
-async fn read_body(body: Body) -> Result<Bytes, Refusal> {
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(AskRequest::too_large());
+async fn read_body(body: Body, most_bytes: Option<usize>) -> Result<Bytes, Refusal> {
+    let too_large = || {
+        let over = |most: usize| format!("the body is over {} KiB", most >> 10);
+        most_bytes.map_or_else(AskRequest::too_large, |most| Refusal::new("too_large", over(most)))
+    };
+    let most = most_bytes.unwrap_or(MAX_BODY_BYTES);
+    if body.size_hint().lower() > most as u64 {
+        return Err(too_large());
     }
-    body::to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| AskRequest::too_large())
+    body::to_bytes(body, most).await.map_err(|_| too_large())
 }
 
-fn json(status: StatusCode, body: Vec<u8>) -> Response {
+pub(crate) fn json(status: StatusCode, body: Vec<u8>) -> Response {
     let mut response = Response::new(Body::from(body));
     *response.status_mut() = status;
     let json = HeaderValue::from_static("application/json");
@@ -82,17 +94,20 @@ fn json(status: StatusCode, body: Vec<u8>) -> Response {
     response
 }
 
-fn wrong_method(head: &Parts, right: &str) -> Refusal {
+pub(crate) fn wrong_method(head: &Parts, right: &str) -> Refusal {
     Refusal::new("wrong_method", format!("{} takes {right}", head.uri.path()))
 }
 
 pub(super) fn status_of(refusal: &Refusal) -> StatusCode {
     match refusal.code.as_str() {
         "invalid_request" => StatusCode::BAD_REQUEST,
-        "forbidden" => StatusCode::FORBIDDEN,
+        "unauthorized" => StatusCode::UNAUTHORIZED,
+        "forbidden" | "revoked" | "denied" | "wrong_host" | "wrong_origin" => StatusCode::FORBIDDEN,
         "unknown_route" | "unknown_handle" => StatusCode::NOT_FOUND,
         "wrong_method" => StatusCode::METHOD_NOT_ALLOWED,
         "request_conflict" => StatusCode::CONFLICT,
+        "expired" => StatusCode::GONE,
+        "rate_limited" => StatusCode::TOO_MANY_REQUESTS,
         "too_large" => StatusCode::PAYLOAD_TOO_LARGE,
         "store_failed" | "node_stopping" | "unavailable" | "queue_full" => {
             StatusCode::SERVICE_UNAVAILABLE

@@ -45,7 +45,7 @@ pub struct Identity {
 impl Call for IdentityRequest {
     const PATH: &str = "/v1/live/identity";
     const PUBLIC: bool = false;
-    const ACTION: Action = Action::Send;
+    const ACTION: Action = Action::NameFolder;
     type Reply = Identity;
 }
 

@@ -13,7 +13,10 @@ use scout_pairing::access::Action;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Call, Caller, NodeRef, agents::refresh_directories, asks::sender, capped_wait,
+    Answer, Call, Caller, NodeRef,
+    agents::refresh_directories,
+    asks::{names_folder, sender},
+    capped_wait,
 };
 use crate::{Refusal, node::Node};
 
@@ -111,6 +114,9 @@ impl Call for SendRequest {
 
 impl Answer for SendRequest {
     async fn answer(mut self, node: &Arc<Node>, caller: &Caller) -> Result<Sent, Refusal> {
+        if names_folder(self.to.as_deref()) {
+            caller.check(node, Action::NameFolder)?;
+        }
         let message = match node.broker.send(&mut self, &sender(node, caller)).await {
             // The name may be newer than the config or the directories that were looked at.
             Err(refusal) if refusal.code == "unknown_target" => {

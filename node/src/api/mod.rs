@@ -5,8 +5,9 @@ mod aliases;
 mod asks;
 mod events;
 mod flights;
+mod gateway;
 mod health;
-mod http;
+pub(crate) mod http;
 mod live;
 mod mesh;
 mod messages;
@@ -28,6 +29,7 @@ pub use asks::*;
 pub use events::*;
 pub use flights::*;
 use futures_util::{FutureExt, future::BoxFuture};
+pub use gateway::*;
 pub use health::*;
 use hyper::body::Bytes;
 pub use live::*;
@@ -86,6 +88,7 @@ pub(crate) enum Caller {
     Operator,
     Worker(SessionId),
     Member(NodeId),
+    Device { control: bool },
 }
 
 type Handler = fn(Arc<Node>, Caller, Bytes) -> BoxFuture<'static, Result<Vec<u8>, Refusal>>;
@@ -156,6 +159,14 @@ impl Routes {
             route::<RenameRequest>(),
             route::<LeaveRequest>(),
             route::<AddAddressRequest>(),
+            route::<PairRequest>(),
+            route::<PairingsRequest>(),
+            route::<SettlePairingRequest>(),
+            route::<DevicesRequest>(),
+            route::<RevokeDeviceRequest>(),
+            route::<OpenPageRequest>(),
+            route::<StartServerRequest>(),
+            route::<StopServerRequest>(),
         ]))
     }
 
@@ -232,16 +243,22 @@ impl Caller {
         matches!(self, Self::Member(_))
     }
 
-    fn check(&self, node: &Node, action: Action) -> Result<(), Refusal> {
-        let allowed = match self {
-            Self::Operator => Principal::Operator.may(action),
-            Self::Worker(_) => Principal::Worker.may(action),
-            Self::Member(peer) => {
-                Principal::Member.may(action)
-                    && node.membership.roster().borrow().members.contains_key(peer)
-            }
+    fn may(&self, action: Action) -> bool {
+        let principal = match *self {
+            Self::Operator => Principal::Operator,
+            Self::Worker(_) => Principal::Worker,
+            Self::Member(_) => Principal::Member,
+            Self::Device { control } => Principal::Device { control },
         };
-        if allowed { Ok(()) } else { Err(self.forbidden()) }
+        principal.may(action)
+    }
+
+    fn check(&self, node: &Node, action: Action) -> Result<(), Refusal> {
+        let is_known = match self {
+            Self::Member(peer) => node.membership.roster().borrow().members.contains_key(peer),
+            _ => true,
+        };
+        if is_known && self.may(action) { Ok(()) } else { Err(self.forbidden()) }
     }
 
     fn author(&self) -> Author {
@@ -249,12 +266,19 @@ impl Caller {
             Self::Operator => Author::Operator,
             Self::Worker(_) => Author::Worker,
             Self::Member(_) => Author::Node,
+            Self::Device { control } => Author::Device { control: *control },
         }
     }
 
     fn forbidden(&self) -> Refusal {
         match self {
             Self::Worker(_) => forbidden_to_workers(),
+            Self::Device { control: false } => {
+                Refusal::new("forbidden", "this device may only read, deny and cancel")
+                    .next("to ask and approve, pair it again with `scout pair --control`")
+            }
+            Self::Device { control: true } => Refusal::new("forbidden", "a device may not do that")
+                .next("run the `scout` command on the host"),
             _ => Refusal::new("forbidden", "another node may not do that"),
         }
     }

@@ -2,6 +2,7 @@
 
 use scout_broker::{
     ids,
+    turn::Decision,
     wire::{Author, Batch, Entry, Lane, Letter},
 };
 use scout_mesh::Stream;
@@ -89,12 +90,14 @@ fn permit(letter: &Letter) -> bool {
         Entry::Message { .. } | Entry::Consumed { .. } => (Action::Deliver, Action::Send),
         Entry::Report { .. } | Entry::Refused { .. } => (Action::Deliver, Action::Deliver),
         Entry::Cancel { .. } => (Action::Cancel, Action::Cancel),
+        Entry::Decide { decision: Decision::Deny, .. } => (Action::Deny, Action::Deny),
         Entry::Decide { .. } => (Action::Approve, Action::Approve),
     };
     let principal = match letter.author {
         Author::Node => Principal::Member,
         Author::Operator => Principal::Operator,
         Author::Worker => Principal::Worker,
+        Author::Device { control } => Principal::Device { control },
     };
     Principal::Member.may(carrier) && principal.may(author)
 }

@@ -10,15 +10,15 @@ use hyper::{
     header::{self, HeaderName, HeaderValue},
 };
 use hyper_util::rt::TokioIo;
-use rustls::{CertificateError, ClientConfig, RootCertStore, crypto::ring, pki_types::ServerName};
+use rustls::{CertificateError, ClientConfig, pki_types::ServerName};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
-    task::spawn_blocking,
 };
 use tokio_rustls::TlsConnector;
 
 use super::Failure;
+use crate::tls;
 
 const USER_AGENT: &str = concat!("scout/", env!("CARGO_PKG_VERSION"));
 
@@ -90,15 +90,10 @@ impl Webhook {
         stream: TcpStream,
     ) -> Result<impl AsyncRead + AsyncWrite + Unpin + use<>, Failure> {
         let name = ServerName::try_from(self.host.clone()).map_err(Failure::lasting)?;
-        // Read for each event, so that an idle node holds none and a new one counts at once.
-        let found = spawn_blocking(rustls_native_certs::load_native_certs).await;
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(found.map_err(Failure::passing)?.certs);
-        #[allow(deprecated, reason = "the provider that the mesh uses")]
-        let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        let config = ClientConfig::builder_with_provider(tls::provider())
             .with_safe_default_protocol_versions()
             .map_err(Failure::lasting)?
-            .with_root_certificates(roots)
+            .with_root_certificates(tls::system_roots().await)
             .with_no_client_auth();
         TlsConnector::from(Arc::new(config)).connect(name, stream).await.map_err(
             |error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
