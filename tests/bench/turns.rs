@@ -9,14 +9,15 @@ use serde_json::{Value, json};
 
 use crate::{
     harnesses::real::Rig,
-    measure::{Samples, against_target, installed, resident_mib},
+    measure::{Samples, against_target, installed, line, resident_mib},
     mock_model::{Cue, KEY},
 };
 
 const RUNS: usize = 40;
 const ANSWER: &str = "pnpm";
 
-type Driver = fn(&Rig, &str) -> Direct;
+/// The last argument is an MCP server to give the harness.
+type Driver = fn(&Rig, &str, Option<&Value>) -> Direct;
 
 pub(crate) fn cold_against_direct() {
     let programs = installed("harnesses");
@@ -24,12 +25,17 @@ pub(crate) fn cold_against_direct() {
     for (harness, drive) in drivers {
         let rig = Rig::installed_in(&programs, harness, Some(KEY));
         let prompt = Cue::Say(ANSWER.into()).prompt();
-        let [mut direct, mut scout] = [(); 2].map(|()| Samples::default());
+        let home = rig.host.path(".openscout");
+        let worker =
+            json!({"OPENSCOUT_HOME": home, "OPENSCOUT_WORKER_HOME": home, "OPENSCOUT_WORKER": ""});
+        let tools = json!({"command": env!("CARGO_BIN_EXE_scout"), "args": ["mcp"], "env": worker});
+        let [mut direct, mut equipped, mut scout] = [(); 3].map(|()| Samples::default());
         let mut supervisor = 0.0_f64;
         // The first start of a harness also fills its home.
-        drive(&rig, &prompt).end();
+        drive(&rig, &prompt, None).end();
         for _ in 0..RUNS {
-            direct.time(|| drive(&rig, &prompt)).end();
+            direct.time(|| drive(&rig, &prompt, None)).end();
+            equipped.time(|| drive(&rig, &prompt, Some(&tools))).end();
             assert_eq!(
                 scout.time_process(rig.host.command(&["ask", "--to", "vox", &prompt])).trim(),
                 ANSWER
@@ -39,8 +45,11 @@ pub(crate) fn cold_against_direct() {
             rig.host.scout(&["down", "--all"]).ok();
         }
         let direct = direct.report(&format!("{harness}, driven directly until its result"));
+        let equipped = equipped.report(&format!("{harness}, the same with Scout's MCP tools"));
         let scout = scout.report(&format!("{harness}, scout ask until the answer is printed"));
         against_target("added by Scout", 100.0 * (scout / direct - 1.0), 5.0, "%");
+        let loading = 100.0 * (equipped / direct - 1.0);
+        line("of which the harness loading the tools", &format!("{loading:.3}%"));
         against_target("idle supervisor, resident", supervisor, 8.0, " MiB");
     }
 }
@@ -52,9 +61,9 @@ struct Direct {
 }
 
 impl Direct {
-    fn start(rig: &Rig, args: &str) -> Self {
+    fn start(rig: &Rig, args: &str, more: Option<String>) -> Self {
         let mut command = rig.host.program(rig.host.path("bin").join(rig.harness));
-        command.args(args.split(' ')).current_dir(rig.host.path("dev/vox"));
+        command.args(args.split(' ')).args(more).current_dir(rig.host.path("dev/vox"));
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -82,21 +91,23 @@ impl Direct {
     }
 }
 
-fn claude(rig: &Rig, prompt: &str) -> Direct {
+fn claude(rig: &Rig, prompt: &str, tools: Option<&Value>) -> Direct {
     let args = "-p --input-format stream-json --output-format stream-json --verbose \
                 --include-partial-messages --permission-prompt-tool stdio --permission-mode manual";
-    let mut claude = Direct::start(rig, args);
+    let config = tools.map(|it| format!("--mcp-config={}", json!({"mcpServers": {"scout": it}})));
+    let mut claude = Direct::start(rig, args, config);
     claude.send(json!({"type": "user", "message": {"role": "user", "content": prompt}}));
     assert_eq!(claude.until(|message| message["type"] == "result")["result"], ANSWER);
     claude
 }
 
-fn codex(rig: &Rig, prompt: &str) -> Direct {
-    let mut codex = Direct::start(rig, "app-server");
+fn codex(rig: &Rig, prompt: &str, tools: Option<&Value>) -> Direct {
+    let mut codex = Direct::start(rig, "app-server", None);
     codex.send(json!({"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "bench", "version": "0"}}}));
     codex.until(|message| message["id"] == 1);
     codex.send(json!({"method": "initialized"}));
-    let thread = json!({"cwd": rig.host.path("dev/vox"), "approvalPolicy": "untrusted", "sandbox": "workspace-write"});
+    let config = tools.map(|it| json!({"mcp_servers.scout": it}));
+    let thread = json!({"cwd": rig.host.path("dev/vox"), "approvalPolicy": "untrusted", "sandbox": "workspace-write", "config": config});
     codex.send(json!({"id": 2, "method": "thread/start", "params": thread}));
     let thread = codex.until(|message| message["id"] == 2)["result"]["thread"]["id"].take();
     let turn = json!({"threadId": thread, "input": [{"type": "text", "text": prompt}]});

@@ -77,6 +77,24 @@ fn a_message_wakes_a_session_that_never_used_a_tool(harness: &'static str) {
     );
 }
 
+for_harnesses!(follow_ups_during_a_turn_arrive_once_and_in_order: claude codex);
+fn follow_ups_during_a_turn_arrive_once_and_in_order(harness: &'static str) {
+    let rig = Rig::new(harness);
+    let terminal = Terminal::open(&rig);
+    wakeable_session(&rig.host);
+    terminal.enter(&Cue::Hold("busy".into()).prompt());
+    let notes = ["note one", "note two", "note three"];
+    for note in notes {
+        rig.host.scout(&["send", "--to", "vox", note]).ok();
+    }
+    let unread = || rig.host.json(&["inbox", "--as", "vox", "--unread"]);
+    wait_until("the harness has taken them", || unread() == json!([]));
+    rig.model.release();
+    let heard = terminal.model_hears("note three");
+    assert!(notes.iter().all(|note| heard.matches(note).count() == 1), "{heard}");
+    assert!(notes.map(|note| heard.find(note)).is_sorted());
+}
+
 for_harnesses!(a_session_asks_another_host_and_is_woken_by_the_answer: claude codex);
 fn a_session_asks_another_host_and_is_woken_by_the_answer(harness: &'static str) {
     let other = if harness == "claude" { "codex" } else { "claude" };
