@@ -60,7 +60,7 @@ fn a_long_ask_gives_a_handle_and_outlives_its_waits() {
 fn an_ask_takes_the_apis_options() {
     let host = host("mini");
     let mut agent = Agent::start(&host, &["mcp"]);
-    let body = "é\n".repeat(6 << 20);
+    let body = "é\n".to_owned() + &"a".repeat(16 << 20);
     let whole = agent.call("ask", json!({"harness": "echo", "body": body, "wait": true, "to": ""}));
     assert!(whole["output"] == body && whole["ids"]["targetAgentId"] == "vox.main.mini");
 
