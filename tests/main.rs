@@ -7,6 +7,8 @@
 
 mod api;
 mod asks;
+#[cfg(target_os = "linux")]
+mod browser;
 mod delivery;
 mod demo;
 #[cfg(target_os = "linux")]
@@ -23,4 +25,6 @@ mod mock_model;
 #[cfg(target_os = "linux")]
 mod networks;
 mod node;
+#[cfg(target_os = "linux")]
+mod page;
 mod support;

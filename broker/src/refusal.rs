@@ -22,6 +22,10 @@ impl Refusal {
         Self { code: code.to_owned(), message: message.into(), next: None, candidates: Vec::new() }
     }
 
+    pub fn stopping() -> Self {
+        Self::new("node_stopping", "the node is stopping").next("run `scout node start`")
+    }
+
     pub fn next(self, next: impl Into<String>) -> Self {
         Self { next: Some(next.into()), ..self }
     }

@@ -1,6 +1,15 @@
 //! What a running node holds, shared by the API and the links to peers.
 
-use std::{collections::HashMap, env, fs, os::unix::fs::MetadataExt, path::Path, sync::Arc};
+use std::{
+    collections::HashMap,
+    env, fs,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
 use scout_broker::{Broker, Site, routing::Place};
@@ -27,6 +36,7 @@ pub(crate) struct Node {
     pub(crate) links: watch::Sender<HashMap<NodeId, Arc<Link>>>,
     pub(crate) hooks: watch::Sender<Hooks>,
     pub(crate) reports: Reports,
+    pub(crate) closing: AtomicBool,
     config_read: Mutex<(Stamp, Result<(), Refusal>)>,
 }
 
@@ -54,6 +64,7 @@ impl Node {
             links: watch::Sender::default(),
             hooks: watch::Sender::default(),
             reports: Reports::default(),
+            closing: AtomicBool::default(),
             config_read: Mutex::new((stamp(&home.config_file()), Ok(()))),
             home,
         });
@@ -65,6 +76,7 @@ impl Node {
     }
 
     pub(crate) async fn close(&self) {
+        self.closing.store(true, Ordering::SeqCst);
         self.membership.close().await;
         self.broker.store().close().await;
     }

@@ -149,8 +149,16 @@ async function open(identity) {
     const { device, keys } = identity;
     const issued = await challenge(identity);
     const text = bytes(`scout-sign-in\n${location.origin}\n${issued}`);
-    const signed = await crypto.subtle.sign({ name: "ECDSA", hash: "SHA-256" }, keys.privateKey, text);
-    const reply = await post("/session/start", { device, challenge: issued, signature: base64url(signed) });
+    const signed = await crypto.subtle.sign(
+      { name: "ECDSA", hash: "SHA-256" },
+      keys.privateKey,
+      text,
+    );
+    const reply = await post("/session/start", {
+      device,
+      challenge: issued,
+      signature: base64url(signed),
+    });
     ({ token, control: session.control, role: session.role } = reply);
   }
 
@@ -215,7 +223,10 @@ async function post(path, body, token, signal) {
   try {
     const response = await fetch(path, {
       method: "POST",
-      headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
+      headers: {
+        "content-type": "application/json",
+        ...(token && { authorization: `Bearer ${token}` }),
+      },
       body: json,
       redirect: "error",
       signal: limit.signal,
@@ -230,7 +241,9 @@ async function post(path, body, token, signal) {
     signal?.removeEventListener("abort", abort);
   }
   const isAway = !reason?.code || reason.code === "node_stopping";
-  throw new Refusal(reason && !isAway ? reason : { code: "unreachable", message: "the node cannot be reached" });
+  throw new Refusal(
+    reason && !isAway ? reason : { code: "unreachable", message: "the node cannot be reached" },
+  );
 }
 
 /**
@@ -276,7 +289,8 @@ function transact(mode, act) {
 }
 
 function deviceName() {
-  const first = (/** @type {string[]} */ words) => words.find((word) => navigator.userAgent.includes(word));
+  const first = (/** @type {string[]} */ words) =>
+    words.find((word) => navigator.userAgent.includes(word));
   const system = first(["iPhone", "iPad", "Android", "Mac", "Windows", "Linux"]);
   const browser = first(["Firefox", "Edg", "Chrome", "Safari"])?.replace("Edg", "Edge");
   return [system, browser].filter(Boolean).join(" ") || "Browser";

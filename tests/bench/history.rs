@@ -101,7 +101,12 @@ pub(crate) fn commands_and_start() {
     );
 }
 
-fn compare(what: &str, hosts: &[Host; 2], runs: usize, time: impl Fn(&Host, &mut Samples)) -> f64 {
+pub(crate) fn compare(
+    what: &str,
+    hosts: &[Host; 2],
+    runs: usize,
+    time: impl Fn(&Host, &mut Samples),
+) -> f64 {
     let mut samples = [Samples::default(), Samples::default()];
     for _ in 0..runs {
         hosts.iter().zip(&mut samples).for_each(|(host, samples)| time(host, samples));

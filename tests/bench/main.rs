@@ -11,10 +11,14 @@ mod idle;
 mod mcp;
 mod measure;
 mod messages;
+mod page;
 mod throughput;
 mod turns;
 
 // The tests' own machinery, of which the benchmark uses a part.
+#[allow(dead_code)]
+#[path = "../browser/mod.rs"]
+mod browser;
 #[allow(dead_code, unused_imports, unused_macros)]
 #[path = "../harnesses/mod.rs"]
 mod harnesses;
@@ -35,6 +39,7 @@ fn main() {
         ("notify", asks::receipt_against_hcom),
         ("send", messages::against_hcom),
         ("history", history::commands_and_start),
+        ("page", page::size_and_opening),
         ("round-trip", asks::round_trips),
         ("warm", throughput::warm_asks),
         ("throughput", throughput::durable_messages),

@@ -60,7 +60,8 @@ impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Pending for Write<F, T> {
     }
 
     fn reply(self: Box<Self>, commit: Result<()>) {
-        let _ = self.reply.send(commit.and(self.result.unwrap_or_else(|| Err(closed()))));
+        let _ =
+            self.reply.send(commit.and(self.result.unwrap_or_else(|| Err(Refusal::stopping()))));
     }
 }
 
@@ -107,7 +108,7 @@ impl Store {
         F: FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     {
         let result = self.queue(work, true);
-        async { result.await.unwrap_or_else(|_| Err(closed())) }
+        async { result.await.unwrap_or_else(|_| Err(Refusal::stopping())) }
     }
 
     /// For work that is safe to lose: it rides along with the next commit.
@@ -118,7 +119,7 @@ impl Store {
     /// Reads what is committed. Every query is an index seek with a limit, and the writer never
     /// blocks it, so it runs on the caller's thread.
     pub fn read<T>(&self, query: impl FnOnce(Records) -> Result<T>) -> Result<T> {
-        query(Records::new(self.reader.lock().as_ref().ok_or_else(closed)?))
+        query(Records::new(self.reader.lock().as_ref().ok_or_else(Refusal::stopping)?))
     }
 
     /// Commits what is queued and stops the writer.
@@ -217,8 +218,4 @@ fn gather(
         }
     }
     (jobs, None)
-}
-
-fn closed() -> Refusal {
-    Refusal::new("node_stopping", "the node is stopping").next("run `scout node start`")
 }

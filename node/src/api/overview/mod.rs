@@ -6,7 +6,7 @@ mod reports;
 use std::{
     collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
@@ -106,7 +106,10 @@ impl Answer for OverviewRequest {
             };
             if ready || Instant::now() >= deadline {
                 reports::linger(interest);
-                return Overview::of(node, cursor, Report::here(node, stamp)?, &heard);
+                let overview = Overview::of(node, cursor, Report::here(node, stamp)?, &heard);
+                // The links that a stopping node closes say nothing about the members.
+                let closing = node.closing.load(Ordering::SeqCst);
+                return if closing { Err(Refusal::stopping()) } else { overview };
             }
             tokio::select! {
                 changed = reports::changed(node, stamp) => changed?,
