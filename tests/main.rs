@@ -9,6 +9,7 @@ mod api;
 mod asks;
 #[cfg(target_os = "linux")]
 mod browser;
+mod chat;
 mod delivery;
 mod demo;
 #[cfg(target_os = "linux")]

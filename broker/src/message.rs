@@ -16,7 +16,10 @@ pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 pub const OPERATOR: &str = "operator";
 /// The channel that `broadcast` posts to.
 pub const SHARED_CHANNEL: &str = "shared";
+/// Starts the name of a room's guest. No mailbox's name can hold a colon.
+pub const GUEST_PREFIX: &str = "guest:";
 const MAX_NAME_BYTES: usize = 128;
+const MAX_GUEST_CHARS: usize = 40;
 
 /// `msg-<time>-<random>`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -127,10 +130,21 @@ impl Post {
         }
     }
 
+    pub fn is_from_guest(&self) -> bool {
+        let is_name = |name: &str| {
+            // The host may have added a number to tell two guests apart.
+            name.chars().count() <= 2 * MAX_GUEST_CHARS
+                && name.chars().all(|c| c == '-' || is_letter(c))
+        };
+        self.channel().is_some() && self.sender.strip_prefix(GUEST_PREFIX).is_some_and(is_name)
+    }
+
     /// Whether a peer's post keeps to the rules that this node's own do.
     pub(crate) fn is_sound(&self) -> bool {
         let (Audience::Channel(name) | Audience::Mailbox { name, .. }) = &self.audience;
-        [name, &self.sender].into_iter().all(|name| plain_name("", name).as_ref() == Ok(name))
+        let is_plain = |name: &String| plain_name("", name).as_ref() == Ok(name);
+        is_plain(name)
+            && (is_plain(&self.sender) || self.is_from_guest())
             && self.channel().is_none_or(|name| channel_conversation(name) == self.conversation)
     }
 }
@@ -145,6 +159,19 @@ impl Message {
 /// The mailbox of a sender, who may be named by a whole agent id such as `vox.main.mini`.
 pub fn mailbox_name(sender: &str) -> Result<String, Refusal> {
     plain_name("a sender's", first_part(sender))
+}
+
+/// What a guest is called, which is never what the operator or an agent is.
+pub fn guest_name(typed: &str) -> Result<String, Refusal> {
+    let words = typed.split(|c| !is_letter(c)).filter(|word| !word.is_empty());
+    let name = words.collect::<Vec<_>>().join("-");
+    match name.chars().count() {
+        1..=MAX_GUEST_CHARS => Ok(format!("{GUEST_PREFIX}{name}")),
+        _ => Err(Refusal::new(
+            "invalid_name",
+            format!("a name has 1 to {MAX_GUEST_CHARS} letters and digits"),
+        )),
+    }
 }
 
 pub fn channel_name(typed: &str) -> Result<String, Refusal> {
@@ -172,6 +199,11 @@ pub fn too_large() -> Refusal {
 
 pub(crate) fn first_part(sender: &str) -> &str {
     sender.trim().trim_start_matches(['@', '.']).split('.').next().unwrap_or_default()
+}
+
+/// Of any script, but for those that are drawn as a space or a colon.
+fn is_letter(c: char) -> bool {
+    c.is_alphanumeric() && !"\u{2d0}\u{115f}\u{1160}\u{3164}\u{a4fd}\u{ffa0}".contains(c)
 }
 
 /// Other letters are refused, since dropping them would make two names one.

@@ -76,6 +76,7 @@ pub enum Author {
     Device {
         control: bool,
     },
+    Room,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod agents;
 mod alias;
+mod chat;
 mod demo;
 mod flights;
 mod gateway;
@@ -70,6 +71,9 @@ enum Command {
     Channel(messages::Channel),
     /// Print messages as they arrive
     Watch(messages::Watch),
+    /// Invite guests to a channel, or join a room with no node
+    #[command(subcommand)]
+    Chat(chat::Chat),
     /// Show the latest messages and asks
     Latest(latest::Latest),
     /// Give an agent or a session a name of your own
@@ -164,6 +168,7 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Inbox(inbox) => inbox.run(context).await,
         Command::Channel(channel) => channel.run(context).await,
         Command::Watch(watch) => watch.run(context).await,
+        Command::Chat(chat) => chat.run(context).await,
         Command::Latest(latest) => latest.run(context).await,
         Command::Alias(alias) => alias.run(context).await,
         Command::Who(who) => who.run(context).await,

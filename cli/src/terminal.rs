@@ -24,8 +24,7 @@ pub(crate) fn is_attended() -> bool {
 
 /// `None` when the input has ended, which leaves the request open.
 pub(crate) async fn decide(request: Approval) -> Option<Decision> {
-    // What was typed before the request was shown is no answer to it.
-    let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+    forget_typed();
     let question = request.kind == ApprovalKind::Question;
     loop {
         output::prompt(if question { "Your answer: " } else { "Allow? [y/n] " });
@@ -51,6 +50,11 @@ fn chosen(typed: &str, options: &[String]) -> String {
 pub(crate) async fn confirm(question: &str) -> bool {
     output::prompt(&format!("{question} [y/N] "));
     read_line().await.is_some_and(|line| matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// What was typed before a request was shown is no answer to it.
+pub(crate) fn forget_typed() {
+    let _ = tcflush(io::stdin(), QueueSelector::IFlush);
 }
 
 async fn read_line() -> Option<String> {

@@ -13,6 +13,7 @@ mod gateway;
 mod home;
 mod hooks;
 mod node;
+pub mod room;
 mod tls;
 
 pub use client::Client;

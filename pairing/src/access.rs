@@ -11,6 +11,8 @@ pub enum Principal {
     Member,
     /// A phone, at the one gateway that paired it.
     Device { control: bool },
+    /// A guest in one chat room.
+    Room,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,8 @@ pub enum Action {
     /// Hand over routed work, report on it, and publish a directory.
     Deliver,
     Cancel,
+    /// Read one channel, and post there under a guest's name.
+    Chat,
     /// Refuse a permission request or a question.
     Deny,
     /// Allow a permission request or answer a question.
@@ -49,6 +53,7 @@ impl Principal {
             Self::Member => &[Read, Show, Deliver, Cancel, Deny, Approve],
             Self::Device { control: false } => &[Read, Cancel, Deny],
             Self::Device { control: true } => &[Read, Ask, Send, Cancel, Deny, Approve],
+            Self::Room => &[Chat],
         };
         allowed.contains(&action)
     }

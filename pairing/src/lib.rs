@@ -7,6 +7,7 @@ pub mod access;
 pub mod device;
 mod invite;
 mod membership;
+pub mod room;
 mod secret;
 mod trust;
 

@@ -1,8 +1,13 @@
 //! The gateway, as a phone, a browser and a stranger meet it.
 
+mod certificates;
 pub(crate) mod client;
 mod local;
+mod pairing;
+mod rights;
+mod strangers;
 
+use client::{Phone, Site};
 use serde_json::Value;
 
 use crate::support::Host;
@@ -16,4 +21,24 @@ pub(crate) fn link(host: &Host, args: &[&str]) -> String {
 #[track_caller]
 pub(crate) fn text(value: &Value) -> String {
     value.as_str().unwrap().to_owned()
+}
+
+/// A phone that `scout pair` with these flags has let in, and that has signed in.
+#[track_caller]
+pub(crate) fn paired(host: &Host, name: &str, flags: &[&str]) -> Phone {
+    let link = link(host, &[&["pair"], flags].concat());
+    let mut phone = Phone::new(Site::of(&link));
+    let code = text(&phone.claim(&link, name).ok()["code"]);
+    host.scout(&["pair", "requests", "approve", &code]).ok();
+    phone.sign_in();
+    phone
+}
+
+/// Every route of the API, also those that are not published.
+pub(crate) fn routes() -> Vec<String> {
+    let published: Value = serde_json::from_str(include_str!("../../docs/openapi.json")).unwrap();
+    let private =
+        ["/v1/directory", "/v1/directory/publish", "/v1/live/attend", "/v1/live/identity"];
+    let paths = published["paths"].as_object().unwrap().keys().map(String::as_str);
+    paths.chain(private).map(|path| path.replace("{id}", "x")).collect()
 }

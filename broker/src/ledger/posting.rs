@@ -187,7 +187,7 @@ impl Tx<'_> {
         if let Some(channel) = post.channel() {
             self.run("INSERT OR IGNORE INTO channels VALUES (?)", [channel])?;
         }
-        self.note_mailbox(&post.sender, &message.origin)
+        if post.is_from_guest() { Ok(()) } else { self.note_mailbox(&post.sender, &message.origin) }
     }
 
     fn update_message(&mut self, message: &Message) -> Result<()> {

@@ -112,6 +112,12 @@ impl Records<'_> {
         self.rows("SELECT name FROM channels ORDER BY name LIMIT ?", [limit], |row| row.get(0))
     }
 
+    /// The cursor of the newest message that was pruned from a channel, or zero.
+    pub fn pruned_through(&self, channel: &SessionId) -> Result<u64> {
+        let sql = "SELECT through FROM pruned_channels WHERE conversation = ?";
+        Ok(self.row(sql, [channel], |row| row.get(0))?.unwrap_or(0))
+    }
+
     /// The nodes on which somebody has sent or read under this name.
     pub fn homes_of(&self, mailbox: &str) -> Result<Vec<Site>> {
         self.rows("SELECT site FROM mailboxes WHERE name = ?", [mailbox], |row| row.get(0))

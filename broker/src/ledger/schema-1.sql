@@ -131,6 +131,13 @@ CREATE TABLE mailboxes (name TEXT NOT NULL, site TEXT NOT NULL, UNIQUE (name, si
 
 CREATE TABLE channels (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 
+-- The newest message that each channel has lost, by which a guest's cursor is known to be stale.
+CREATE TABLE pruned_channels (conversation TEXT PRIMARY KEY, through INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TRIGGER channel_pruned AFTER DELETE ON messages WHEN old.recipient IS NULL BEGIN
+    INSERT INTO pruned_channels VALUES (old.conversation, old.n)
+    ON CONFLICT DO UPDATE SET through = max(through, old.n);
+END;
+
 CREATE TABLE read_marks (
     reader TEXT NOT NULL,
     conversation TEXT NOT NULL,

@@ -13,6 +13,7 @@ use crate::{
     ledger::{Draft, Records, Result},
     message::{self, Audience, Message, MessageId, OPERATOR, Post},
     routing::{self, Place, SendRequest},
+    wire::Author,
 };
 
 #[derive(Clone)]
@@ -36,6 +37,7 @@ impl Broker {
         let places = &sender.places;
         let name = match &sender.worker {
             Some(session) => self.mailbox_of(session)?,
+            None if sender.author == Author::Room => request.sender_id.clone().unwrap_or_default(),
             None => message::mailbox_name(request.sender_id.as_deref().unwrap_or(OPERATOR))?,
         };
         let (recipient, earlier) = match self.address(request, &name, places).await {

@@ -11,6 +11,8 @@ use scout_node::{
     },
 };
 
+use tokio::signal::unix::{SignalKind, signal};
+
 use super::qr;
 use crate::{Context, Done, moment::ago, output, terminal};
 
@@ -134,9 +136,13 @@ impl Pair {
             );
             return Ok(ExitCode::SUCCESS);
         }
+        // Before the user is told to wait, so that no Ctrl-C leaves the link open.
+        let mut interrupt = signal(SignalKind::interrupt())
+            .map_err(|error| Refusal::new("internal", error.to_string()))?;
+        output::prompt("Waiting for the device; Ctrl-C takes the link back. ");
         let settled = tokio::select! {
             settled = confirm(context, &mut client, &link.id, control.is_none()) => settled?,
-            _ = tokio::signal::ctrl_c() => {
+            _ = interrupt.recv() => {
                 let deny = SettlePairingRequest { id: link.id, approve: false, control: None };
                 context.client().await?.call(&deny).await?;
                 output::note("\nThe link no longer works.");
@@ -162,6 +168,7 @@ async fn confirm(
         if device.control && !verified {
             output::note(RISK);
         }
+        terminal::forget_typed();
         let approve = terminal::confirm(&format!("Does it show {code}?")).await;
         let mut control = None;
         if approve && !device.control && may_offer_control {

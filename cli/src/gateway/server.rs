@@ -22,7 +22,7 @@ pub(crate) enum Server {
     Open,
     /// Keep the page on a loopback port, for a reverse proxy of your own
     Start {
-        /// The loopback port [default: 43120, or a free one]
+        /// The loopback port [default: the last one, else 43120, else a free one]
         #[arg(long)]
         port: Option<u16>,
         /// The proxy's address, such as https://scout.example.com

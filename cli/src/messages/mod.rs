@@ -38,7 +38,6 @@ impl Identity {
     }
 }
 
-/// The body is indented, so that none of its lines can pass for another message.
 pub(crate) fn render(message: &MessageView) -> String {
     let to = match (&message.channel, &message.to) {
         (Some(channel), _) => format!("#{channel}"),
@@ -53,6 +52,10 @@ pub(crate) fn render(message: &MessageView) -> String {
         Delivery::Consumed => ", read".into(),
     };
     let (from, when, id) = (&message.from, ago(message.created_at), &message.id);
-    let head = one_line(&format!("{from} → {to}, {when}{state} ({id})"));
-    message.body.lines().fold(head, |text, line| text + "\n  " + line)
+    indented(&format!("{from} → {to}, {when}{state} ({id})"), &message.body)
+}
+
+/// None of the body's lines can pass for another message.
+pub(crate) fn indented(head: &str, body: &str) -> String {
+    body.lines().fold(one_line(head), |text, line| text + "\n  " + line)
 }

@@ -105,7 +105,7 @@ pub(super) fn status_of(refusal: &Refusal) -> StatusCode {
         "forbidden" | "revoked" | "denied" | "wrong_host" | "wrong_origin" => StatusCode::FORBIDDEN,
         "unknown_route" | "unknown_handle" => StatusCode::NOT_FOUND,
         "wrong_method" => StatusCode::METHOD_NOT_ALLOWED,
-        "request_conflict" => StatusCode::CONFLICT,
+        "request_conflict" | "used" => StatusCode::CONFLICT,
         "expired" => StatusCode::GONE,
         "rate_limited" => StatusCode::TOO_MANY_REQUESTS,
         "too_large" => StatusCode::PAYLOAD_TOO_LARGE,

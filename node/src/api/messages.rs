@@ -82,7 +82,7 @@ impl MessageView {
         }))
     }
 
-    pub(super) fn find(
+    pub(crate) fn find(
         node: &Node,
         records: Records,
         id: &MessageId,
@@ -403,7 +403,7 @@ fn reader(typed: &Option<String>) -> Result<String, Refusal> {
     message::mailbox_name(typed.as_deref().unwrap_or(message::OPERATOR))
 }
 
-fn conversation_id(conversation: &SessionId) -> String {
+pub(crate) fn conversation_id(conversation: &SessionId) -> String {
     format!("chn-{conversation}")
 }
 

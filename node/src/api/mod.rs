@@ -89,6 +89,7 @@ pub(crate) enum Caller {
     Worker(SessionId),
     Member(NodeId),
     Device { control: bool },
+    Room,
 }
 
 type Handler = fn(Arc<Node>, Caller, Bytes) -> BoxFuture<'static, Result<Vec<u8>, Refusal>>;
@@ -167,6 +168,9 @@ impl Routes {
             route::<OpenPageRequest>(),
             route::<StartServerRequest>(),
             route::<StopServerRequest>(),
+            route::<RoomInviteRequest>(),
+            route::<RoomInvitesRequest>(),
+            route::<RoomRevokeRequest>(),
         ]))
     }
 
@@ -249,6 +253,7 @@ impl Caller {
             Self::Worker(_) => Principal::Worker,
             Self::Member(_) => Principal::Member,
             Self::Device { control } => Principal::Device { control },
+            Self::Room => Principal::Room,
         };
         principal.may(action)
     }
@@ -267,6 +272,7 @@ impl Caller {
             Self::Worker(_) => Author::Worker,
             Self::Member(_) => Author::Node,
             Self::Device { control } => Author::Device { control: *control },
+            Self::Room => Author::Room,
         }
     }
 

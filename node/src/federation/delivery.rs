@@ -87,6 +87,7 @@ pub(super) async fn receive_lane(
 fn permit(letter: &Letter) -> bool {
     let (carrier, author) = match letter.entry {
         Entry::Ask { .. } => (Action::Deliver, Action::Ask),
+        Entry::Message { ref post, .. } if post.is_from_guest() => (Action::Deliver, Action::Chat),
         Entry::Message { .. } | Entry::Consumed { .. } => (Action::Deliver, Action::Send),
         Entry::Report { .. } | Entry::Refused { .. } => (Action::Deliver, Action::Deliver),
         Entry::Cancel { .. } => (Action::Cancel, Action::Cancel),
@@ -98,6 +99,7 @@ fn permit(letter: &Letter) -> bool {
         Author::Operator => Principal::Operator,
         Author::Worker => Principal::Worker,
         Author::Device { control } => Principal::Device { control },
+        Author::Room => Principal::Room,
     };
     Principal::Member.may(carrier) && principal.may(author)
 }

@@ -165,7 +165,10 @@ fn own(
 ) -> Result<(Arc<CertifiedKey>, Vec<u8>), Box<dyn std::error::Error>> {
     let saved = private_file::read(file)?.map(|json| serde_json::from_slice::<Own>(&json));
     let saved = saved.transpose()?;
-    let key = saved.as_ref().map_or_else(KeyPair::generate, |own| own.key.as_slice().try_into())?;
+    let key = match &saved {
+        Some(own) => own.key.as_slice().try_into()?,
+        None => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
+    };
     let now = Duration::from_secs(UnixTime::now().as_secs());
     let own = match saved {
         Some(own) if now < own.issued_at + DAY * RENEWED_AFTER_DAYS => own,

@@ -27,7 +27,11 @@ impl Limiter {
         Self { burst, interval, drained_at: Mutex::default() }
     }
 
-    pub(super) fn check(&self, key: &str) -> Result<(), Refusal> {
+    pub(super) fn spend(&self, key: &str, cost: u32) -> Result<(), Refusal> {
+        self.check(key).map(|()| self.count(key, cost))
+    }
+
+    fn check(&self, key: &str) -> Result<(), Refusal> {
         let full = Instant::now() + self.interval * (self.burst - 1);
         match self.drained_at.lock().get(key) {
             Some(drained) if *drained > full => Err(Refusal::new("rate_limited", "too many tries")
@@ -36,7 +40,7 @@ impl Limiter {
         }
     }
 
-    pub(super) fn count(&self, key: &str) {
+    fn count(&self, key: &str, cost: u32) {
         let (mut buckets, now) = (self.drained_at.lock(), Instant::now());
         if buckets.len() >= MAX_TRACKED
             && let Some(emptiest) = buckets.values().min().copied()
@@ -44,7 +48,7 @@ impl Limiter {
             buckets.retain(|_, drained| *drained > emptiest.max(now));
         }
         let drained = buckets.entry(key.into()).or_insert(now);
-        *drained = now.max(*drained) + self.interval;
+        *drained = now.max(*drained) + self.interval * cost;
     }
 
     /// Runs `attempt` unless `key` has failed too often, and counts its failure.
@@ -54,7 +58,7 @@ impl Limiter {
         attempt: impl FnOnce() -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         self.check(key)?;
-        attempt().inspect_err(|_| self.count(key))
+        attempt().inspect_err(|_| self.count(key, 1))
     }
 }
 

@@ -47,6 +47,10 @@ impl Entrance {
         }
     }
 
+    pub(crate) async fn for_guests(node: &Arc<Node>, host: Option<&str>) -> Result<Self, Refusal> {
+        Self::secure(node, Port::Rooms, host).await
+    }
+
     async fn secure(node: &Arc<Node>, port: Port, host: Option<&str>) -> Result<Self, Refusal> {
         node.reload_config()?;
         let host = host.map(host_name).transpose();

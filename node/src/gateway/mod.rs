@@ -2,23 +2,30 @@
 
 mod certificate;
 mod devices;
+mod invites;
 mod limiter;
 mod links;
 mod listener;
 mod pages;
 mod ports;
+mod rooms;
 mod settings;
 mod visit;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use axum::http::{HeaderName, request::Parts};
+pub(crate) use invites::refusal as room_refusal;
 use limiter::Limiter;
 pub(crate) use links::{Entrance, parse_public_origin, serve_locally};
 use parking_lot::Mutex;
 use ports::{Open, Port};
+pub(crate) use rooms::room_id;
 use scout_mesh::{NodeId, private_file};
-use scout_pairing::device::{DeviceError, Devices, Door, Sessions};
+use scout_pairing::{
+    device::{DeviceError, Devices, Door, Sessions},
+    room::Rooms,
+};
 use serde::{Deserialize, Serialize};
 pub(crate) use settings::{GatewayTable, Settings};
 use tokio::sync::watch;
@@ -36,6 +43,9 @@ pub(crate) struct Gateway {
     open: Mutex<BTreeMap<Port, Open>>,
     sessions: Mutex<Sessions>,
     failures: Limiter,
+    /// Of each guest.
+    reads: Limiter,
+    posts: Limiter,
 }
 
 /// All that outlives a restart.
@@ -43,6 +53,7 @@ pub(crate) struct Gateway {
 #[serde(default)]
 pub(crate) struct Saved {
     pub(crate) devices: Devices,
+    pub(crate) rooms: Rooms,
     /// From `scout server start` until `scout server stop`.
     pub(crate) server: Option<Server>,
     ports: BTreeMap<Port, u16>,
@@ -76,6 +87,8 @@ impl Gateway {
             open: Mutex::default(),
             sessions: Mutex::default(),
             failures: Limiter::new(20, Duration::from_secs(3)),
+            reads: Limiter::new(200, Duration::from_millis(50)),
+            posts: Limiter::new(60, Duration::from_secs(1)),
         }
     }
 
@@ -108,6 +121,7 @@ impl Gateway {
     fn tidy(&self, node: NodeId, now: u64) -> Result<(), Refusal> {
         self.change(|saved| {
             saved.devices.tidy(node, now);
+            saved.rooms.tidy(now);
             Ok(())
         })
     }
@@ -129,7 +143,7 @@ impl Saved {
     }
 
     fn next_expiry(&self) -> Option<u64> {
-        self.devices.next_expiry()
+        self.devices.next_expiry().into_iter().chain(self.rooms.next_expiry()).min()
     }
 }
 

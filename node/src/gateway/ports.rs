@@ -31,6 +31,7 @@ pub(super) enum Port {
     /// Plain HTTP on loopback, for the user's browser and proxy.
     Local,
     Devices,
+    Rooms,
 }
 
 pub(super) struct Open {
@@ -40,12 +41,15 @@ pub(super) struct Open {
 }
 
 impl Port {
-    const ALL: [Self; 2] = [Self::Local, Self::Devices];
+    const ALL: [Self; 3] = [Self::Local, Self::Devices, Self::Rooms];
 
-    fn usual(self) -> u16 {
+    /// A known number helps with a firewall or a proxy. Otherwise any will do.
+    fn usual(self, saved: &Saved, settings: &Settings) -> u16 {
         match self {
-            Self::Local => 43120,
-            Self::Devices => 43130,
+            Self::Local if saved.server.is_some() => 43120,
+            Self::Devices if settings.ip.is_unspecified() => 43130,
+            Self::Rooms if settings.ip.is_unspecified() => 43131,
+            _ => 0,
         }
     }
 
@@ -53,6 +57,7 @@ impl Port {
         match self {
             Self::Local => saved.server.is_some() || saved.devices.expects(Door::Local, now),
             Self::Devices => saved.devices.expects(Door::Network, now),
+            Self::Rooms => !saved.rooms.invites().is_empty(),
         }
     }
 
@@ -63,6 +68,7 @@ impl Port {
                 (Ipv4Addr::LOCALHOST, saved.server.as_ref().map_or(0, |s| s.port)).into()
             }
             Self::Devices => (settings.ip, settings.port).into(),
+            Self::Rooms => (settings.ip, settings.room_port).into(),
         }
     }
 }
@@ -109,10 +115,15 @@ pub(super) async fn keep(node: Arc<Node>) {
 pub(super) fn open(node: &Arc<Node>, port: Port, may_move: bool) -> Result<Option<u16>, Refusal> {
     let gateway = &node.gateway;
     let settings = gateway.settings.borrow().clone();
-    let (chosen, last, in_use) = {
+    let (chosen, usual, last, in_use) = {
         let saved = gateway.saved.borrow();
         let last = saved.ports.get(&port).copied();
-        (port.chosen(&saved, &settings), last, port.is_needed(&saved, epoch_ms()))
+        (
+            port.chosen(&saved, &settings),
+            port.usual(&saved, &settings),
+            last,
+            port.is_needed(&saved, epoch_ms()),
+        )
     };
     let mut open = gateway.open.lock();
     let fits = |open: &Open| {
@@ -130,7 +141,7 @@ pub(super) fn open(node: &Arc<Node>, port: Port, may_move: bool) -> Result<Optio
     let tls = tls.map_err(|error| Refusal::new("internal", error.to_string()))?;
     let mut wanted = chosen;
     if chosen.port() == 0 {
-        wanted.set_port(last.unwrap_or(port.usual()));
+        wanted.set_port(last.unwrap_or(usual));
     }
     if open.get(&port).is_some_and(|old| old.address().port() == wanted.port()) {
         open.remove(&port);

@@ -13,8 +13,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
 
 use super::{
-    certificate::Certificates, devices, limiter::network_of, listener::Visitor, pages, ports::Port,
-    settings::host_name,
+    certificate::Certificates, devices, invites, limiter::network_of, listener::Visitor, pages,
+    ports::Port, settings::host_name,
 };
 use crate::{
     Refusal,
@@ -48,6 +48,7 @@ pub(super) async fn respond(
         let visit = Visit { node, visitor, door, origin, head };
         match port {
             Port::Local | Port::Devices => devices::answer(visit, body).await,
+            Port::Rooms => invites::answer(visit, body).await,
         }
     };
     let mut response = answer.await.unwrap_or_else(http::refuse);

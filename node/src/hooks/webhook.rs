@@ -1,6 +1,6 @@
 //! A hook that is a URL. A failure names no part of it, since any part may be the secret.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc};
+use std::{collections::BTreeMap, pin::pin};
 
 use http_body_util::Full;
 use hyper::{
@@ -10,12 +10,11 @@ use hyper::{
     header::{self, HeaderName, HeaderValue},
 };
 use hyper_util::rt::TokioIo;
-use rustls::{CertificateError, ClientConfig, pki_types::ServerName};
+use rustls::CertificateError;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
 };
-use tokio_rustls::TlsConnector;
 
 use super::Failure;
 use crate::tls;
@@ -89,20 +88,14 @@ impl Webhook {
         &self,
         stream: TcpStream,
     ) -> Result<impl AsyncRead + AsyncWrite + Unpin + use<>, Failure> {
-        let name = ServerName::try_from(self.host.clone()).map_err(Failure::lasting)?;
-        let config = ClientConfig::builder_with_provider(tls::provider())
-            .with_safe_default_protocol_versions()
-            .map_err(Failure::lasting)?
-            .with_root_certificates(tls::system_roots().await)
-            .with_no_client_auth();
-        TlsConnector::from(Arc::new(config)).connect(name, stream).await.map_err(
-            |error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-                Some(rustls::Error::InvalidCertificate(
-                    CertificateError::NotValidForNameContext { .. },
-                )) => Failure::passing("TLS failed: its certificate is for another name"),
+        tls::connect(stream, &self.host, None).await.map_err(|error| {
+            match tls::certificate_fault(&error) {
+                Some(CertificateError::NotValidForNameContext { .. }) => {
+                    Failure::passing("TLS failed: its certificate is for another name")
+                }
                 _ => Failure::passing(format_args!("TLS failed: {error}")),
-            },
-        )
+            }
+        })
     }
 }
 

@@ -212,3 +212,6 @@ fn printable(name: &str) -> String {
     let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     if name.is_empty() { "device".into() } else { name.chars().take(MAX_NAME_CHARS).collect() }
 }
+
+#[cfg(test)]
+mod tests;
