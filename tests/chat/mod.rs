@@ -2,6 +2,8 @@
 
 mod client;
 mod http;
+#[cfg(target_os = "linux")]
+mod page;
 
 use serde_json::Value;
 

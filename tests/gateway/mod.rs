@@ -1,5 +1,7 @@
 //! The gateway, as a phone, a browser and a stranger meet it.
 
+#[cfg(target_os = "linux")]
+mod browser;
 mod certificates;
 pub(crate) mod client;
 mod local;

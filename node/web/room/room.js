@@ -188,20 +188,29 @@ function quote({ actorName, body }) {
  * @param {Said[]} messages
  */
 function bubbles(seat, messages) {
-  return messages.filter(({ id }) => !shown.has(id)).map((said) => {
-    shown.set(said.id, said);
-    const at = new Date(said.createdAt);
-    const isToday = at.toDateString() === new Date().toDateString();
-    const time = element("time", at.toLocaleString([], { dateStyle: isToday ? undefined : "short", timeStyle: "short" }));
-    const reply = Object.assign(element("button", "Reply"), { className: "quiet", ariaLabel: `Reply to ${said.actorName}` });
-    reply.onclick = () => answer(said);
-    const bubble = element("article", element("div", element("b", said.actorName), time, reply));
-    const earlier = shown.get(said.replyToMessageId ?? "");
-    if (said.replyToMessageId) bubble.append(element("blockquote", earlier ? quote(earlier) : "An earlier message"));
-    bubble.append(Object.assign(element("p", said.body), { dir: "auto" }));
-    bubble.classList.toggle("own", said.actorId === seat.actorId);
-    return bubble;
-  });
+  return messages
+    .filter(({ id }) => !shown.has(id))
+    .map((said) => {
+      shown.set(said.id, said);
+      const at = new Date(said.createdAt);
+      const isToday = at.toDateString() === new Date().toDateString();
+      const time = element(
+        "time",
+        at.toLocaleString([], { dateStyle: isToday ? undefined : "short", timeStyle: "short" }),
+      );
+      const reply = Object.assign(element("button", "Reply"), {
+        className: "quiet",
+        ariaLabel: `Reply to ${said.actorName}`,
+      });
+      reply.onclick = () => answer(said);
+      const bubble = element("article", element("div", element("b", said.actorName), time, reply));
+      const earlier = shown.get(said.replyToMessageId ?? "");
+      if (said.replyToMessageId)
+        bubble.append(element("blockquote", earlier ? quote(earlier) : "An earlier message"));
+      bubble.append(Object.assign(element("p", said.body), { dir: "auto" }));
+      bubble.classList.toggle("own", said.actorId === seat.actorId);
+      return bubble;
+    });
 }
 
 /**
