@@ -168,3 +168,25 @@ fn a_link_that_is_altered_sends_nothing_and_is_not_repeated() {
     ada.scout(&["chat", "join", &link.replace('#', "/agent.md#"), "--name", "李 雷"]).ok();
     assert_eq!(ada.json(&["chat", "status"])["actorName"], "guest:李-雷");
 }
+
+#[test]
+fn a_cursor_is_stale_only_if_pruning_took_what_it_had_not_seen() {
+    let desk = Host::new("desk");
+    let link = invite(&desk, "design");
+    let (prompt, idle) = (guest(&link, "prompt"), guest(&link, "idle"));
+    let watch = ["chat", "watch", "--once", "--for", "1s"];
+    desk.scout(&["send", "--channel", "design", "old"]).ok();
+    prompt.scout(&watch).ok();
+    desk.scout(&["send", "--channel", "other", "old"]).ok();
+    let store = rusqlite::Connection::open(desk.path(".openscout/node/store.db")).unwrap();
+    assert_eq!(store.execute("DELETE FROM messages", []).unwrap(), 2);
+    desk.scout(&["send", "--channel", "design", "new"]).ok();
+
+    assert_eq!(lines(prompt.scout(&watch))[0]["body"], "new");
+    for _ in 0..2 {
+        idle.scout(&watch).fails_with(&["were pruned", "--reset-cursor"]);
+    }
+    assert_eq!(idle.scout(&[&watch[..], &["--reset-cursor"]].concat()).code, Some(2));
+    desk.scout(&["send", "--channel", "design", "newer"]).ok();
+    assert_eq!(lines(idle.scout(&watch))[0]["body"], "newer");
+}

@@ -1,4 +1,4 @@
-//! A client that pins the gateway's key, written from docs/phone.md and none of Scout's code.
+//! A client that pins the gateway's key, which follows docs/phone.md and calls none of Scout's code.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},

@@ -84,3 +84,21 @@ fn a_port_that_is_taken_is_named_and_changes_nothing() {
     host.scout(&["server", "start", "--port", &port]).fails_with(&["cannot listen", &port]);
     assert!(link(&host, &["server", "open"]).starts_with(&before));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn at_a_terminal_the_browser_gets_the_link_in_a_private_file() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let mut host = Host::new("desk");
+    let browser = host.script("browser", "echo \"$@\" > ~/opened");
+    host.set_env("BROWSER", browser.to_str().unwrap());
+    let shell = "\"$SCOUT\" server open; until test -s ~/opened; do sleep 0.1; done";
+    let line = host.script("open", shell);
+    let screen = host.program("script").arg("-qec").arg(line).arg("/dev/null").output().unwrap();
+    let screen = String::from_utf8(screen.stdout).unwrap();
+    let link = screen.split_whitespace().find(|word| word.contains("#pair=")).unwrap();
+    let file = host.path(host.read("opened").trim());
+    assert!(fs::read_to_string(&file).unwrap().contains(&format!("url={link}\"")));
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}

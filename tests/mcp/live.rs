@@ -97,6 +97,20 @@ fn messages_wake_once_in_order_and_the_reply_comes_back() {
 }
 
 #[test]
+fn a_guest_wakes_nobody_even_by_answering_the_session_or_naming_it() {
+    let host = host("mini");
+    let inbox = Inbox::open(&host, "inbox");
+    let _claude = inbox.session(&host);
+    let name = text(&wakeable_session(&host)["address"]).to_owned();
+    let said = host.json(&["send", "--as", &name, "--channel", "design", "hello"]);
+    let guest = Host::bare("guest", None);
+    guest.scout(&["chat", "join", text(&host.json(&["chat", "invite", "design"])["url"])]).ok();
+    guest.scout(&["chat", "reply", text(&said["messageId"]), &format!("@{name} wake")]).ok();
+    send(&host, &name, "direct");
+    assert_eq!(inbox.wakes_until("direct"), ["direct"]);
+}
+
+#[test]
 fn only_an_answer_that_was_not_collected_wakes() {
     let host = host("mini");
     let inbox = Inbox::open(&host, "inbox");
