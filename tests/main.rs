@@ -29,3 +29,4 @@ mod node;
 #[cfg(target_os = "linux")]
 mod page;
 mod support;
+mod tui;

@@ -17,6 +17,7 @@ mod sessions;
 mod setup;
 mod terminal;
 mod text_file;
+mod tui;
 
 use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -79,6 +80,8 @@ enum Command {
     /// Give an agent or a session a name of your own
     #[command(subcommand)]
     Alias(alias::Alias),
+    /// See and steer the work of every node on one screen
+    Tui,
     /// List the agents on every node
     Who(agents::Who),
     /// Show who you are to Scout in this folder
@@ -171,6 +174,7 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Chat(chat) => chat.run(context).await,
         Command::Latest(latest) => latest.run(context).await,
         Command::Alias(alias) => alias.run(context).await,
+        Command::Tui => tui::run(context).await,
         Command::Who(who) => who.run(context).await,
         Command::Whoami(whoami) => whoami.run(context),
         Command::Runtimes(runtimes) => runtimes.run(context).await,

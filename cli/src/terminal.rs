@@ -40,7 +40,7 @@ pub(crate) async fn decide(request: Approval) -> Option<Decision> {
 }
 
 /// An option's number stands for it, unless that number is an option itself.
-fn chosen(typed: &str, options: &[String]) -> String {
+pub(crate) fn chosen(typed: &str, options: &[String]) -> String {
     let numbered = typed.parse::<usize>().ok().and_then(|n| options.get(n.checked_sub(1)?));
     let literal = options.iter().any(|option| option == typed);
     numbered.filter(|_| !literal).map_or(typed, String::as_str).to_owned()

@@ -13,6 +13,7 @@ mod measure;
 mod messages;
 mod page;
 mod throughput;
+mod tui;
 mod turns;
 
 // The tests' own machinery, of which the benchmark uses a part.
@@ -40,6 +41,7 @@ fn main() {
         ("send", messages::against_hcom),
         ("history", history::commands_and_start),
         ("page", page::size_and_opening),
+        ("tui", tui::first_screen),
         ("round-trip", asks::round_trips),
         ("warm", throughput::warm_asks),
         ("throughput", throughput::durable_messages),

@@ -6,7 +6,7 @@ use super::{live_sessions, text, wakeable_session};
 use crate::{
     harnesses::real::{Rig, for_harnesses},
     mock_model::{Cue, KEY},
-    support::{Run, wait_for, wait_until},
+    support::{Run, Tmux, wait_for, wait_until},
 };
 
 fn tool(harness: &str, name: &str, input: Value) -> Cue {
@@ -126,7 +126,7 @@ fn a_session_asks_another_host_and_is_woken_by_the_answer(harness: &'static str)
 }
 
 /// A harness's own terminal interface, with Scout installed as a user would install it.
-struct Terminal<'a>(&'a Rig);
+struct Terminal<'a>(&'a Rig, Tmux<'a>);
 
 impl<'a> Terminal<'a> {
     fn open(rig: &'a Rig) -> Self {
@@ -151,19 +151,15 @@ impl<'a> Terminal<'a> {
                 "codex"
             }
         };
-        let terminal = Self(rig);
-        terminal.tmux(&["new-session", "-d", "-x", "200", "-y", "50", "-c", project, command]).ok();
-        terminal
+        Self(rig, Tmux::start(host, (200, 50), project, command))
     }
 
     fn enter(&self, prompt: &str) {
-        let screen = || self.tmux(&["capture-pane", "-p"]).ok();
         let sent = self.0.model.requests().len();
-        wait_until("it takes input", || screen().contains(['❯', '›']));
-        self.tmux(&["set-buffer", prompt]).ok();
-        self.tmux(&["paste-buffer", "-p"]).ok();
+        wait_until("it takes input", || self.1.screen().contains(['❯', '›']));
+        self.1.paste(prompt);
         wait_until("it has the prompt", || {
-            self.tmux(&["send-keys", "Enter"]).ok();
+            self.1.press(&["Enter"]);
             self.0.model.requests().len() > sent
         });
     }
@@ -175,20 +171,5 @@ impl<'a> Terminal<'a> {
             let calls = self.0.model.requests().into_iter().map(|call| call.body.to_string());
             calls.into_iter().find(|call| call.contains(words))
         })
-    }
-
-    fn tmux(&self, args: &[&str]) -> Run {
-        let mut tmux = self.0.host.program("tmux");
-        tmux.env("LANG", "C.UTF-8").env("SHELL", "/bin/sh").arg("-S").arg(self.0.host.path("tmux"));
-        tmux.args(args).output().unwrap().into()
-    }
-}
-
-impl Drop for Terminal<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("--- the terminal\n{}", self.tmux(&["capture-pane", "-p"]).stdout);
-        }
-        self.tmux(&["kill-server"]);
     }
 }

@@ -4,6 +4,7 @@ mod api;
 mod host;
 mod mesh;
 mod run;
+mod tmux;
 
 use std::{
     process::Command,
@@ -14,6 +15,7 @@ use std::{
 pub(crate) use host::Host;
 pub(crate) use run::{Background, Run};
 use rustix::process::{Pid, Signal, kill_process};
+pub(crate) use tmux::Tmux;
 
 /// Far above what anything takes, since two busy cores can stall a process for seconds.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);

@@ -13,10 +13,10 @@ mod wait;
 pub(crate) use ask::{Ask, RuntimeFlags, own_request_id};
 pub(crate) use flight::Flight;
 pub(crate) use label::Label;
-pub(crate) use render::headline;
-pub(crate) use settle::{Answer, Cancel, Request};
+pub(crate) use render::{headline, runtime};
+pub(crate) use settle::{Answer, Cancel, Request, cancelled, confirm, verdict};
 pub(crate) use status::Status;
-pub(crate) use tail::Tail;
+pub(crate) use tail::{Tail, aside, brief};
 pub(crate) use wait::Wait;
 
 /// If the refusal only says that the nodes that know a flight are away, pauses and returns true.

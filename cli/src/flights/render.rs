@@ -117,7 +117,7 @@ pub(super) fn next_action(flight: &FlightView) -> Option<String> {
 }
 
 /// `harness/model/effort`, as far as they are known.
-fn runtime(flight: &FlightView) -> String {
+pub(crate) fn runtime(flight: &FlightView) -> String {
     let parts = &flight.execution_resolution;
     let parts = [&parts.harness, &parts.model, &parts.reasoning_effort];
     let known = parts.iter().filter_map(|part| part.observed.as_ref().or(part.resolved.as_ref()));

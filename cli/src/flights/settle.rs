@@ -41,23 +41,23 @@ pub(crate) struct Answer {
 
 impl Answer {
     pub(crate) async fn run(self, context: &Context) -> Done {
-        self.request.decide(context, Decision::Answer(self.text.join(" ")), "Answered").await
+        self.request.decide(context, Decision::Answer(self.text.join(" "))).await
     }
 }
 
 impl Request {
     pub(crate) async fn approve(self, context: &Context) -> Done {
-        self.decide(context, Decision::Allow, "Approved").await
+        self.decide(context, Decision::Allow).await
     }
 
     pub(crate) async fn deny(self, context: &Context) -> Done {
-        self.decide(context, Decision::Deny, "Denied").await
+        self.decide(context, Decision::Deny).await
     }
 
-    async fn decide(self, context: &Context, decision: Decision, verb: &str) -> Done {
+    async fn decide(self, context: &Context, decision: Decision) -> Done {
         let mut client = context.client().await?;
         let call = DecideRequest { handle: self.handle, request: self.request, decision };
-        let Decided { request, flight } = match client.call(&call).await {
+        let decided = match client.call(&call).await {
             Err(refusal) if refusal.code == "not_shown" => {
                 let show =
                     FlightRequest { handle: call.handle, showing: true, ..Default::default() };
@@ -67,40 +67,45 @@ impl Request {
             }
             decided => decided?,
         };
-        let taken = |flight: &FlightView| {
-            flight
-                .settled
-                .iter()
-                .find(|done| done.id == request.id)
-                .map(|done| done.decision.clone())
-        };
-        let heard =
-            |flight: &FlightView| taken(flight).is_some() || !flight.answered.contains(&request.id);
-        let flight = confirm(&mut client, flight, heard).await?;
-        let what =
-            one_line(if request.detail.is_empty() { &request.title } else { &request.detail });
-        let text = match taken(&flight) {
-            Some(decision) if decision == call.decision => format!("{verb}: {what}"),
-            None if !heard(&flight) && !flight.state.is_final() => {
-                format!(
-                    "Your answer is saved, and goes to {} when it can be reached",
-                    flight.executor.name
-                )
-            }
-            other => {
-                let why =
-                    if other.is_some() { "another answer came first" } else { "it had ended" };
-                return Err(Refusal::new(
-                    "not_pending",
-                    format!("your answer was not taken: {why}"),
-                )
-                .next(format!("run `scout status {}`", flight.binding_ref)));
-            }
-        };
-        let report =
-            json!({"settled": taken(&flight).is_some(), "request": request, "flight": flight});
+        let (text, report) = verdict(&mut client, decided, &call.decision).await?;
         context.print(&report, |_| text)
     }
+}
+
+/// Waits to hear whether the executor took the answer, and says so as text and as JSON.
+pub(crate) async fn verdict(
+    client: &mut Client,
+    Decided { request, flight }: Decided,
+    decision: &Decision,
+) -> Result<(String, serde_json::Value), Refusal> {
+    let verb = match decision {
+        Decision::Allow => "Approved",
+        Decision::Deny => "Denied",
+        Decision::Answer(_) => "Answered",
+    };
+    let taken = |flight: &FlightView| {
+        flight.settled.iter().find(|done| done.id == request.id).map(|done| done.decision.clone())
+    };
+    let heard =
+        |flight: &FlightView| taken(flight).is_some() || !flight.answered.contains(&request.id);
+    let flight = confirm(client, flight, heard).await?;
+    let what = one_line(if request.detail.is_empty() { &request.title } else { &request.detail });
+    let text = match taken(&flight) {
+        Some(taken) if taken == *decision => format!("{verb}: {what}"),
+        None if !heard(&flight) && !flight.state.is_final() => {
+            format!(
+                "Your answer is saved, and goes to {} when it can be reached",
+                flight.executor.name
+            )
+        }
+        other => {
+            let why = if other.is_some() { "another answer came first" } else { "it had ended" };
+            return Err(Refusal::new("not_pending", format!("your answer was not taken: {why}"))
+                .next(format!("run `scout status {}`", flight.binding_ref)));
+        }
+    };
+    let report = json!({"settled": taken(&flight).is_some(), "request": request, "flight": flight});
+    Ok((text, report))
 }
 
 #[derive(Args)]
@@ -124,24 +129,27 @@ impl Cancel {
             call.force = true;
             flight = client.call_through_restarts(&call).await?;
         }
-        context.print(&json!({"flight": flight}), |_| {
-            let handle = &flight.binding_ref;
-            match flight.state.name() {
-                "cancelled" => format!("{handle} is cancelled"),
-                "completed" => format!("{handle} had already completed"),
-                "failed" => format!("{handle} has failed: {}", flight.summary),
-                _ => format!(
-                    "{}\nIf {} is gone for good: scout cancel --force {handle}",
-                    render::pending(&flight),
-                    flight.executor.name
-                ),
-            }
-        })
+        context.print(&json!({"flight": flight}), |_| cancelled(&flight))
+    }
+}
+
+/// What came of a cancel.
+pub(crate) fn cancelled(flight: &FlightView) -> String {
+    let handle = &flight.binding_ref;
+    match flight.state.name() {
+        "cancelled" => format!("{handle} is cancelled"),
+        "completed" => format!("{handle} had already completed"),
+        "failed" => format!("{handle} has failed: {}", flight.summary),
+        _ => format!(
+            "{}\nIf {} is gone for good: scout cancel --force {handle}",
+            render::pending(flight),
+            flight.executor.name
+        ),
     }
 }
 
 /// Waits until `heard` holds or the flight ends, as long as its executor can be reached.
-async fn confirm(
+pub(crate) async fn confirm(
     client: &mut Client,
     mut flight: FlightView,
     heard: impl Fn(&FlightView) -> bool,

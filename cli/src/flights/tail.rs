@@ -72,22 +72,16 @@ impl Stream {
     }
 
     fn show(&mut self, item: &OutputItem) {
-        let line = match item {
-            OutputItem::Assistant { text } => {
-                if self.said.len() > REMEMBERED_BYTES {
-                    self.said.clear();
-                }
-                self.said.push_str(text);
-                return output::fragment(text);
+        if let OutputItem::Assistant { text } = item {
+            if self.said.len() > REMEMBERED_BYTES {
+                self.said.clear();
             }
-            OutputItem::Tool { name, input } => format!("> {name}: {input}"),
-            OutputItem::ToolResult { text } => format!("< {}", text.trim()),
-            OutputItem::System { text } => format!("! {text}"),
-        };
+            self.said.push_str(text);
+            return output::fragment(text);
+        }
         self.end_line();
         self.said.clear();
-        let cut = line.char_indices().nth(TOOL_CHARS).map(|(at, _)| format!("{}…", &line[..at]));
-        output::text(&output::one_line(&cut.unwrap_or(line)));
+        output::text(&aside(item));
     }
 
     fn end_line(&self) {
@@ -95,4 +89,21 @@ impl Stream {
             output::fragment("\n");
         }
     }
+}
+
+/// An item as one short line.
+pub(crate) fn aside(item: &OutputItem) -> String {
+    let line = match item {
+        OutputItem::Assistant { text } => text.clone(),
+        OutputItem::Tool { name, input } => format!("> {name}: {input}"),
+        OutputItem::ToolResult { text } => format!("< {}", text.trim()),
+        OutputItem::System { text } => format!("! {text}"),
+    };
+    output::one_line(&brief(&line, TOOL_CHARS))
+}
+
+pub(crate) fn brief(text: &str, chars: usize) -> String {
+    text.char_indices()
+        .nth(chars)
+        .map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
 }
