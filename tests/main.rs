@@ -10,6 +10,7 @@ mod asks;
 #[cfg(target_os = "linux")]
 mod browser;
 mod chat;
+mod code;
 mod delivery;
 mod demo;
 #[cfg(target_os = "linux")]

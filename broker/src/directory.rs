@@ -62,6 +62,8 @@ pub struct Agent {
     pub branch: Option<String>,
     /// The branches of its other worktrees.
     pub worktrees: Vec<String>,
+    /// The commit that is checked out.
+    pub revision: Option<String>,
 }
 
 /// What one harness can do on that node.
@@ -134,7 +136,7 @@ impl Offer {
 impl Live {
     pub fn agent(&self) -> Agent {
         let (name, branch) = (self.name.clone(), self.branch.clone());
-        Agent { name, contested: None, branch, worktrees: Vec::new() }
+        Agent { name, contested: None, branch, worktrees: Vec::new(), revision: None }
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     FlightId, SessionId, Site,
+    code::{Changes, Snapshot, Tree},
     turn::{Approval, Decision, End, Observed, Outcome, Permissions, Reason},
 };
 
@@ -29,6 +30,10 @@ pub struct Job {
     /// The flights whose workers led to this one, the first ask first.
     pub ancestry: Vec<FlightId>,
     pub labels: Vec<String>,
+    /// The tree that a new session works in, in place of the executor's own checkout.
+    pub code: Option<Snapshot>,
+    /// The HEAD of that own checkout, as the asker last heard.
+    pub revision: Option<String>,
 }
 
 /// Who does the work, and how.
@@ -107,6 +112,12 @@ pub struct Status {
     pub outcome: Option<Outcome>,
     /// The asks that its worker made, and theirs.
     pub descendants: Vec<Descendant>,
+    /// The HEAD at which the run found the executor's own checkout.
+    pub revision: Option<String>,
+    /// How much of the snapshot had to travel.
+    pub code_bytes: Option<u64>,
+    /// Set with the outcome, for a run in a worktree.
+    pub changes: Option<Changes>,
 }
 
 impl Status {
@@ -151,12 +162,16 @@ pub enum Stage {
     AwaitingAnswer = 2,
     /// It runs here once its long prompt has arrived.
     AwaitingPrompt = 3,
+    /// It runs here once its code has arrived.
+    AwaitingCode = 4,
     /// An earlier turn of its session is still open.
-    Held = 4,
+    Held = 5,
     /// It waits for a free worker.
-    Ready = 5,
+    Ready = 6,
     /// The intent to run it is on disk.
-    Started = 6,
+    Started = 7,
+    /// It has ended there, and its changes are on the way here.
+    AwaitingChanges = 8,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -186,6 +201,8 @@ pub struct Flight {
     /// Requests whose answer from this node is on its way to the executor.
     pub answered: Vec<String>,
     pub logged: Logged,
+    /// Why it went to its node, or not to others, where the asker left that open.
+    pub placement: Option<String>,
     pub created_at: u64,
     pub updated_at: u64,
     pub expires_at: Option<u64>,
@@ -210,7 +227,7 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Incoming {
     pub length: u64,
-    /// The final report, which holds only once the answer is here.
+    /// The final report, which holds only once the answer and the changes are here.
     pub report: Option<Status>,
 }
 
@@ -233,6 +250,7 @@ impl Flight {
             shown: Vec::new(),
             answered: Vec::new(),
             logged: Logged::default(),
+            placement: None,
             created_at: now,
             updated_at: now,
             expires_at: None,
@@ -288,10 +306,27 @@ pub struct Session {
     pub folder: Option<PathBuf>,
     /// Started by `scout up` and not yet used, so there is nothing to resume.
     pub blank: bool,
+    /// Set if it works in a worktree of its own.
+    #[schemars(skip)]
+    pub tree: Option<Tree>,
 }
 
 impl Session {
     pub fn new(id: SessionId, executor: Site, assignment: Assignment) -> Self {
-        Self { id, executor, assignment, name: None, native: None, folder: None, blank: false }
+        Self {
+            id,
+            executor,
+            assignment,
+            name: None,
+            native: None,
+            folder: None,
+            blank: false,
+            tree: None,
+        }
+    }
+
+    /// As another node may see it.
+    pub fn without_paths(self) -> Self {
+        Self { folder: None, tree: None, ..self }
     }
 }

@@ -159,7 +159,7 @@ pub fn random() -> u128 {
     u128::from_le_bytes(bytes)
 }
 
-fn is_hex(text: &str, digits: std::ops::RangeInclusive<usize>) -> bool {
+pub(crate) fn is_hex(text: &str, digits: std::ops::RangeInclusive<usize>) -> bool {
     digits.contains(&text.len()) && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
 }
 

@@ -4,6 +4,7 @@
 //! row in an outbox, which the node carries over the mesh in the shapes of [`wire`].
 
 pub mod address;
+pub mod code;
 pub mod directory;
 pub mod flight;
 pub mod harness;
@@ -25,7 +26,8 @@ pub use directory::Directory;
 pub use ids::{FlightId, Handle, SessionId, Site};
 pub use refusal::Refusal;
 pub use service::{
-    AliasChange, Attendance, Broker, Changes, LiveOutput, LiveSession, Sender, unknown_alias,
+    AliasChange, Attendance, Broker, Changes, Fetching, LiveOutput, LiveSession, Meter, Plan,
+    Sender, Transfer, unknown_alias,
 };
 pub use settings::{Limits, Profile, Settings};
 pub use store::Store;

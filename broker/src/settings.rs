@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{harness::Harness, turn::Permissions};
+use crate::{code::Rules, harness::Harness, turn::Permissions};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -19,6 +19,7 @@ pub struct Settings {
     pub idle: Duration,
     pub approval_timeout: Duration,
     pub limits: Limits,
+    pub code: Rules,
 }
 
 #[derive(Clone, Copy, Debug)]

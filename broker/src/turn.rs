@@ -184,4 +184,6 @@ pub enum Reason {
     /// A store was lost or restored from an old copy.
     StoreReplaced,
     ChainLimit,
+    /// The run has ended, but what it changed is still in its worktree.
+    ChangesStranded,
 }

@@ -113,6 +113,10 @@ pub enum Entry {
     Consumed {
         message: MessageId,
     },
+    /// The asker has the flight's changes on disk.
+    Collected {
+        flight: FlightId,
+    },
 }
 
 impl Entry {

@@ -47,6 +47,10 @@ enum Command {
     Status(flights::Status),
     /// Stream an ask's text and tool calls
     Tail(flights::Tail),
+    /// Show what an ask's worker changed
+    Diff(flights::Diff),
+    /// Merge what an ask's worker changed into your files
+    Apply(flights::Apply),
     /// Stop an ask, its processes and the asks that it made
     Cancel(flights::Cancel),
     /// Allow what an agent asked to do
@@ -160,6 +164,8 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Wait(wait) => wait.run(context).await,
         Command::Status(status) => status.run(context).await,
         Command::Tail(tail) => tail.run(context).await,
+        Command::Diff(diff) => diff.run(context).await,
+        Command::Apply(apply) => apply.run(context).await,
         Command::Cancel(cancel) => cancel.run(context).await,
         Command::Approve(request) => request.approve(context).await,
         Command::Deny(request) => request.deny(context).await,

@@ -124,8 +124,13 @@ fn write_json(json: serde_json::Result<String>) {
 }
 
 fn write(text: &str) {
+    bytes(text.as_bytes());
+}
+
+/// The exact bytes, for a stdout that is no terminal.
+pub(crate) fn bytes(bytes: &[u8]) {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Ok(()) => {}
         // The reader has what it wanted. The code is the one that SIGPIPE would give.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => process::exit(141),

@@ -1,7 +1,7 @@
 //! Asks the person at the terminal.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, Write},
     time::Duration,
 };
 
@@ -10,7 +10,11 @@ use rustix::{
     process::getpgrp,
     termios::{QueueSelector, tcflush, tcgetpgrp},
 };
-use scout_broker::turn::{Approval, ApprovalKind, Decision};
+use scout_broker::{
+    Transfer,
+    code::size,
+    turn::{Approval, ApprovalKind, Decision},
+};
 
 use crate::output;
 
@@ -50,6 +54,25 @@ pub(crate) fn chosen(typed: &str, options: &[String]) -> String {
 pub(crate) async fn confirm(question: &str) -> bool {
     output::prompt(&format!("{question} [y/N] "));
     read_line().await.is_some_and(|line| matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// How far code has travelled, on a line of stderr that is wiped when this is dropped.
+pub(crate) struct Bar;
+
+impl Bar {
+    pub(crate) fn draw(Transfer { bytes, total }: Transfer) -> Option<Self> {
+        const WIDTH: usize = 30;
+        let mut stderr = Some(io::stderr()).filter(IsTerminal::is_terminal)?;
+        let done = "#".repeat((bytes.min(total) as f64 / total as f64 * WIDTH as f64) as usize);
+        write!(stderr, "\r[{done:WIDTH$}] {} of {}", size(bytes), size(total)).ok()?;
+        Some(Self)
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        let _ = write!(io::stderr(), "\r\x1b[K");
+    }
 }
 
 /// What was typed before a request was shown is no answer to it.

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     env,
     fmt::Display,
-    num::NonZeroUsize,
+    num::{NonZeroU32, NonZeroUsize},
     path::{Path, PathBuf},
     str::FromStr,
     time::Duration,
@@ -13,6 +13,7 @@ use std::{
 use scout_broker::{
     Limits, Profile, Settings,
     address::normalise,
+    code::Rules,
     harness::{self, HarnessConfig},
     refusal::suggestion,
     turn::Permissions,
@@ -47,6 +48,7 @@ pub struct Config {
 struct File {
     node: NodeTable,
     workers: WorkersTable,
+    code: CodeTable,
     mesh: scout_mesh::Settings,
     gateway: GatewayTable,
     harness: BTreeMap<String, HarnessConfig>,
@@ -77,6 +79,26 @@ struct WorkersTable {
     approval_timeout: Option<Span>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct CodeTable {
+    max_mib: Option<NonZeroU32>,
+    #[serde(deserialize_with = "parsed")]
+    keep_worktrees: Option<Span>,
+    trust_harness_settings: bool,
+}
+
+impl CodeTable {
+    fn rules(self) -> Rules {
+        let usual = Rules::default();
+        Rules {
+            max_bytes: self.max_mib.map_or(usual.max_bytes, |mib| u64::from(mib.get()) << 20),
+            keep_worktrees: self.keep_worktrees.map_or(usual.keep_worktrees, |span| span.0),
+            trust_harness_settings: self.trust_harness_settings,
+        }
+    }
+}
+
 /// A length of time as people type it: `90` (seconds), `1.5`, `10m` or `2h 30m`.
 #[derive(Clone, Copy, Debug)]
 pub struct Span(pub Duration);
@@ -97,7 +119,7 @@ impl Config {
     }
 
     fn check(
-        File { node, workers, mesh, gateway, harness, profile, hook }: File,
+        File { node, workers, code, mesh, gateway, harness, profile, hook }: File,
     ) -> Result<Self, String> {
         let harnesses = harness::catalog(&by_normal_name(harness)?).map_err(|e| e.to_string())?;
         let known_harness = |typed: &str, key: &str| {
@@ -129,6 +151,7 @@ impl Config {
             max_permissions: workers.max_permissions.unwrap_or(Permissions::Edit),
             idle: workers.idle.map_or(DEFAULT_IDLE, |span| span.0),
             approval_timeout: workers.approval_timeout.map_or(DEFAULT_APPROVAL_TIMEOUT, |s| s.0),
+            code: code.rules(),
             limits: Limits {
                 workers: workers.max.map_or(usual.workers, NonZeroUsize::get),
                 chain_depth: workers.chain_depth.map_or(usual.chain_depth, NonZeroUsize::get),

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 
 use crate::{
     Home, Refusal,
-    api::{Reports, Routes},
+    api::{Logins, Reports, Routes},
     config::Config,
     federation,
     gateway::{self, Gateway},
@@ -32,6 +32,7 @@ pub(crate) struct Node {
     pub(crate) membership: Arc<Membership>,
     pub(crate) routes: Routes,
     pub(crate) gateway: Gateway,
+    pub(crate) logins: Logins,
     /// The links on which entries flow.
     pub(crate) links: watch::Sender<HashMap<NodeId, Arc<Link>>>,
     pub(crate) hooks: watch::Sender<Hooks>,
@@ -61,6 +62,7 @@ impl Node {
             membership,
             routes: Routes::all(),
             gateway: Gateway::load(&home, config.gateway),
+            logins: Logins::default(),
             links: watch::Sender::default(),
             hooks: watch::Sender::default(),
             reports: Reports::default(),

@@ -14,7 +14,7 @@ const RUNS: usize = 300;
 pub(crate) struct Pair {
     pub(crate) laptop: Host,
     pub(crate) mini: Host,
-    machines: [Machine; 2],
+    pub(crate) machines: [Machine; 2],
     _lab: Lab,
 }
 

@@ -6,12 +6,14 @@
 
 mod asks;
 mod bare;
+mod code;
 mod history;
 mod idle;
 mod mcp;
 mod measure;
 mod messages;
 mod page;
+mod ssh;
 mod throughput;
 mod tui;
 mod turns;
@@ -46,6 +48,7 @@ fn main() {
         ("warm", throughput::warm_asks),
         ("throughput", throughput::durable_messages),
         ("large", asks::large_inputs),
+        ("code", code::against_rsync),
         ("idle", idle::pair),
         ("mesh", idle::thirty_two_nodes),
         ("mcp", mcp::handshake_against_who),

@@ -75,9 +75,6 @@ fn what_the_other_node_gains_or_loses_is_seen_without_another_setup() {
 fn asks_that_cannot_work_on_the_other_node_leave_no_flight() {
     let (laptop, mini) = pair();
     laptop.project("arc");
-    laptop
-        .scout(&["ask", "--project", "dev/arc", "--on", "mini", "x"])
-        .fails_with(&["--to arc.node:mini"]);
     laptop.scout(&["ask", "--to", "vox#codex", "x"]).fails_with(&[
         "on mini",
         "codex",

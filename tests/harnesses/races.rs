@@ -16,6 +16,7 @@ fn workers(host: &Host) -> (Workers, Launch) {
     let program = host.script("sealed-scout", "exec /usr/bin/env -i $SCOUT \"$@\"");
     let command = ["tee", "-a", "runs"].map(String::from).into();
     let launch = Launch {
+        distrusts_project: false,
         harness: Harness { name: "tee".into(), kind: Kind::Command, command, env: BTreeMap::new() },
         cwd: host.path(""),
         path: "/usr/bin:/bin".into(),

@@ -20,7 +20,8 @@ fn the_list_is_small_and_needs_no_node() {
 
     let tools = listed["result"]["tools"].as_array().unwrap();
     let names: Vec<_> = tools.iter().map(|tool| text(&tool["name"])).collect();
-    let expected = "ask invocations_get invocations_wait invocations_cancel messages_send \
+    let expected = "ask invocations_get invocations_wait invocations_cancel changes_diff \
+                    changes_apply messages_send \
         messages_reply messages_inbox messages_channel notify_operator consult_operator whoami \
         agents_search agents_resolve hosts_list current_reply_context";
     assert_eq!(names.join(" "), expected);
@@ -230,4 +231,39 @@ fn a_blocked_socket_points_to_mcp() {
     crate::support::Run::from(who.output().unwrap()).fails_with(&["sandbox", "scout mcp install"]);
     fs::set_permissions(&socket, fs::Permissions::from_mode(0o600)).unwrap();
     assert_eq!(host.node_pid(), pid);
+}
+
+#[test]
+fn an_agent_sends_its_tree_and_reads_and_applies_what_comes_back() {
+    let (laptop, mini) = (host("laptop"), host("mini"));
+    for host in [&laptop, &mini] {
+        host.harness("edit", "ls -A | xargs; echo $OPENSCOUT_AGENT > by");
+    }
+    laptop.join(&mini);
+    for file in [".env", "id_rsa", "new"] {
+        laptop.write(&format!("dev/vox/{file}"), "1\n");
+    }
+    let mut agent = Agent::start(&laptop, &["mcp"]);
+    let ask = json!({"on": "mini,laptop", "harness": "edit", "include": [".env"], "body": "x", "wait": true});
+    let result = agent.call("ask", ask);
+    assert_eq!(
+        (&result["output"], &result["others"][0]["output"]),
+        (&json!(".env .git new\n"), &result["output"])
+    );
+    assert_eq!(
+        (&result["code"]["withheld"], &result["changes"]["paths"]),
+        (&json!(["id_rsa"]), &json!(["by"]))
+    );
+
+    let flight = json!({"flightId": result["flightId"]});
+    assert!(
+        text(&agent.call("changes_diff", flight.clone())["patch"]).ends_with("+vox.main.mini\n")
+    );
+    assert_eq!(agent.call("changes_apply", flight)["paths"], json!(["by"]));
+    let conflict =
+        agent.refused("changes_apply", json!({"flightId": result["others"][0]["flightId"]}));
+    assert_eq!(
+        (&conflict["candidates"], &*laptop.read("dev/vox/by")),
+        (&json!(["by"]), "vox.main.mini\n")
+    );
 }

@@ -6,6 +6,7 @@
 mod catalog;
 mod child;
 mod command;
+mod distrust;
 mod environment;
 mod link;
 mod models;
@@ -65,6 +66,8 @@ pub enum Kind {
 pub struct Launch {
     pub harness: Harness,
     pub cwd: PathBuf,
+    /// The hooks, MCP servers and permissions that the project sets must not be loaded.
+    pub distrusts_project: bool,
     /// The `PATH` saved at setup.
     pub path: String,
     /// Added to the environment, over the harness's own table.
@@ -221,12 +224,14 @@ impl Launch {
             == (&next.harness, &next.cwd, &next.path, &next.env)
             && (&self.model, &self.effort, self.permissions)
                 == (&next.model, &next.effort, next.permissions)
+            && self.distrusts_project == next.distrusts_project
     }
 
     fn plain(harness: &Harness, cwd: &Path, path: &str) -> Self {
         Self {
             harness: harness.clone(),
             cwd: cwd.to_owned(),
+            distrusts_project: false,
             path: path.to_owned(),
             env: BTreeMap::new(),
             model: None,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{Effect, Records, Result, Tx};
 use crate::{
     FlightId, Refusal, Site,
+    code::Source,
     flight::{Flight, Incoming, Job, Request, Stage, State, Status},
     turn::{End, MAX_TEXT_BYTES, Outcome, Reason},
     wire::{Author, Entry, Part, Text},
@@ -20,6 +21,9 @@ pub struct Ask {
     /// Where a local ask runs, if it named a folder.
     pub folder: Option<PathBuf>,
     pub deliver_within_ms: u64,
+    /// Where its code came from.
+    pub source: Option<Source>,
+    pub placement: Option<String>,
 }
 
 impl Records<'_> {
@@ -42,11 +46,14 @@ impl Tx<'_> {
             id = FlightId::new(self.now, random);
         }
         let mut flight = Flight::new(id.clone(), Site::HERE, ask.executor, ask.job, self.now);
-        flight.request = ask.request;
+        (flight.request, flight.placement) = (ask.request, ask.placement);
         self.check_room(&flight)??;
         let over_limit = self.check_parent(&flight)?;
         self.insert(&flight)?;
         self.save_text(&id, Part::Prompt, &ask.prompt)?;
+        if ask.source.is_some() {
+            self.change_tree(&flight.job.session, |tree| tree.source = ask.source)?;
+        }
         if let Some(outcome) = over_limit {
             self.close(flight, outcome)?;
         } else if flight.executor.is_here() {
@@ -134,6 +141,11 @@ impl Tx<'_> {
         if flight.stage != Some(Stage::Away) {
             // It has ended, but the asks that it made may go on.
             flight.status.descendants = status.descendants;
+            // And a run that was given up may have changed something.
+            let missed = !flight.is_open() && flight.status.changes.is_none();
+            if let Some(changes) = status.changes.filter(|changes| missed && !changes.is_empty()) {
+                self.want(&flight, Some(&changes))?;
+            }
             return self.publish(&mut flight);
         }
         flight.delivered = true;
@@ -145,36 +157,53 @@ impl Tx<'_> {
         if status.state != State::Queued && !status.state.is_final() {
             flight.started_at.get_or_insert(self.now);
         }
-        match (status.outcome.clone(), answer) {
+        match (&status.outcome, answer) {
             (None, _) => {
                 flight.answered.retain(|id| status.approvals.iter().any(|open| open.id == *id));
                 flight.status = status;
                 self.publish(&mut flight)
             }
-            (Some(outcome), Text::Inline(answer)) => {
-                let outcome = flight.settle(outcome);
+            (Some(_), Text::Inline(answer)) => {
                 self.save_text(&flight.id, Part::Answer, &answer)?;
-                self.close(Flight { status, ..flight }, outcome)
+                flight.status.descendants.clone_from(&status.descendants);
+                self.await_changes(flight, status)
             }
             (Some(_), Text::Apart(length)) if length > 2 * MAX_TEXT_BYTES as u64 => {
                 self.give_up(flight, &Refusal::new("too_large", "the answer is too large to take"))
             }
             (Some(_), Text::Apart(length)) => {
-                flight.stage = Some(Stage::AwaitingAnswer);
-                flight.status.state = State::Running;
-                flight.status.approvals.clear();
                 flight.status.descendants.clone_from(&status.descendants);
-                flight.incoming = Some(Incoming { length, report: Some(status) });
                 self.effects.push(Effect::Stir(flight.executor.clone()));
-                self.publish(&mut flight)
+                self.hold_report(
+                    &mut flight,
+                    Stage::AwaitingAnswer,
+                    Incoming { length, report: Some(status) },
+                )
             }
         }
     }
 
-    /// The last piece of a long answer is here, so the report that announced it holds.
+    /// The run has ended, and the flight stays open until the rest of its result is here.
+    pub(super) fn hold_report(
+        &mut self,
+        flight: &mut Flight,
+        stage: Stage,
+        incoming: Incoming,
+    ) -> Result<()> {
+        (flight.stage, flight.incoming) = (Some(stage), Some(incoming));
+        (flight.status.state, flight.status.note) = (State::Running, None);
+        flight.status.approvals.clear();
+        self.publish(flight)
+    }
+
+    /// The last piece of a long answer is here.
     pub(super) fn take_answer(&mut self, mut flight: Flight) -> Result<()> {
         let report = flight.incoming.take().and_then(|incoming| incoming.report);
-        let Some(report) = report else { return Ok(()) };
+        report.map_or(Ok(()), |report| self.await_changes(flight, report))
+    }
+
+    /// All that a final report announced is here, so it holds.
+    pub(super) fn take_outcome(&mut self, mut flight: Flight, report: Status) -> Result<()> {
         let Some(outcome) = report.outcome.clone() else { return Ok(()) };
         let outcome = flight.settle(outcome);
         flight.status = Status { descendants: flight.status.descendants, ..report };

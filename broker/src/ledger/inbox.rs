@@ -79,6 +79,11 @@ impl Tx<'_> {
                 self.take_message_refusal(peer, seq, &why)?;
             }
             Entry::Message { post, body } => return self.take_message(peer, *post, &body),
+            Entry::Collected { flight } => {
+                if let Some(flight) = self.flight(&flight)?.filter(|f| f.origin == *peer) {
+                    self.take_collected(&flight)?;
+                }
+            }
             Entry::Consumed { message } => self.take_consumed(peer, &message)?,
         }
         Ok(None)

@@ -28,6 +28,9 @@ impl Tx<'_> {
     /// Ends an open flight for good.
     pub(super) fn close(&mut self, mut flight: Flight, outcome: Outcome) -> Result<()> {
         self.drop_incoming(&mut flight)?;
+        if flight.stage == Some(Stage::AwaitingCode) {
+            self.unwant(&flight)?;
+        }
         if !flight.executor.is_here() {
             self.withdraw(&flight)?;
         }

@@ -110,6 +110,7 @@ impl Tx<'_> {
         for table in ["outbox", "lanes", "peers"] {
             self.run(&format!("DELETE FROM {table} WHERE site = ?"), [peer])?;
         }
+        self.run("DELETE FROM parcels WHERE peer = ?", [peer])?;
         Ok(())
     }
 

@@ -12,6 +12,7 @@ mod inbox;
 mod lifecycle;
 mod meeting;
 mod outbox;
+mod parcels;
 mod posting;
 mod reading;
 mod records;
@@ -34,6 +35,7 @@ pub use asking::Ask;
 pub use events::{Cause, Logged};
 pub use inbox::Permit;
 pub use meeting::Meeting;
+pub(crate) use parcels::stranded;
 pub use posting::Draft;
 pub use reading::{Shelf, Window};
 pub use records::{Among, Listing, Load};
@@ -74,7 +76,7 @@ pub(crate) enum Effect {
         flight: FlightId,
         run: u64,
     },
-    /// The peer has entries to be sent or a long text to be fetched, or its contact is void.
+    /// The peer has entries to be sent or a long text or code to be fetched, or its contact is void.
     Stir(Site),
     /// An ask expires at this time.
     Due(u64),

@@ -8,6 +8,7 @@ use super::{Effect, Records, Result, Tx};
 use crate::{
     Directory, FlightId, Handle, Refusal, SessionId, Site,
     address::normalise,
+    code::Tree,
     flight::{Assignment, Flight, Session, Stage},
     message::first_part,
 };
@@ -206,9 +207,10 @@ impl Tx<'_> {
                     ..session
                 }
             }
-            None => {
-                Session::new(job.session.clone(), flight.executor.clone(), job.assignment.clone())
-            }
+            None => Session {
+                tree: job.code.clone().map(Tree::new),
+                ..Session::new(job.session.clone(), flight.executor.clone(), job.assignment.clone())
+            },
         };
         self.save_session(&session)
     }

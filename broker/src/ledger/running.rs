@@ -98,7 +98,7 @@ impl Tx<'_> {
         match prompt {
             Text::Inline(prompt) => {
                 self.save_text(&flight.id, Part::Prompt, &prompt)?;
-                self.line_up(flight)
+                self.await_code(flight)
             }
             Text::Apart(length) if length > MAX_TEXT_BYTES as u64 => {
                 self.give_up(flight, &Refusal::new("too_large", "the prompt is too large to take"))
@@ -132,7 +132,7 @@ impl Tx<'_> {
         }
     }
 
-    /// Queues a flight whose prompt is here, and starts it in this same commit if it can start.
+    /// Queues a flight whose prompt and code are here, and starts it in this same commit if it can start.
     pub(super) fn line_up(&mut self, mut flight: Flight) -> Result<()> {
         flight.incoming = None;
         let ahead = self.first_open(&flight.job.session)?.filter(|first| first.id != flight.id);

@@ -73,6 +73,15 @@ CREATE TABLE texts (
     PRIMARY KEY (flight, part, start)
 ) STRICT;
 
+-- The flights whose code is still to be fetched.
+CREATE TABLE parcels (
+    flight TEXT PRIMARY KEY,
+    peer TEXT NOT NULL,
+    -- JSON's null for a snapshot.
+    changes TEXT NOT NULL
+) STRICT;
+CREATE INDEX parcels_by_peer ON parcels (peer);
+
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY,
     name TEXT,

@@ -3,9 +3,13 @@
 use data_encoding::HEXLOWER;
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{simulation::job, *};
+use super::{
+    simulation::{changes, job, snapshot},
+    *,
+};
 use crate::{
     Handle, SessionId,
+    code::Offer,
     flight::{Descendant, Stage, State, Status},
     message::{Audience, Delivery, MessageId, Post},
     turn::*,
@@ -54,6 +58,8 @@ impl Desk {
             request: None,
             folder: None,
             deliver_within_ms: 1000,
+            source: None,
+            placement: None,
         };
         self.write(|tx| tx.accept(ask, random)).id
     }
@@ -105,6 +111,9 @@ fn the_wire_keeps_its_bytes() {
             state: State::Running,
             reason: None,
         }],
+        revision: Some("r".into()),
+        code_bytes: Some(5),
+        changes: Some(changes()),
     };
     let marks = Marks { sent: 3, acked: 4, received: 5 };
     let envelopes = vec![Envelope { seq: 2, time_left_ms: Some(3), letter: vec![4] }];
@@ -118,6 +127,14 @@ fn the_wire_keeps_its_bytes() {
             answer: Text::Apart(300),
         }),
         letter(Entry::Cancel { flight: flight.clone() }),
+        letter(Entry::Collected { flight: flight.clone() }),
+        postcard::to_stdvec(&snapshot()).unwrap(),
+        postcard::to_stdvec(&[
+            Offer::Pack { tag: 1, length: 3, offset: 2 },
+            Offer::Later,
+            Offer::Never("n".into()),
+        ])
+        .unwrap(),
         letter(Entry::Decide {
             flight,
             approval: "1".into(),
@@ -230,6 +247,7 @@ fn the_work_of_an_ask_does_not_grow_with_history_or_backlog() {
             tx.find(&Handle::Id(id))?;
             tx.batch(&peer.peer, Lane::Work, 0, 1)?;
             tx.next_fetch(&peer.peer)?;
+            tx.wanted_from(&peer.peer, 8)?;
             tx.expire()?;
             tx.next_expiry()?;
             for among in [Among::Label("a"), Among::SentBy("a"), Among::Project("a")] {

@@ -82,7 +82,7 @@ impl Tx<'_> {
         self.add_piece(&fetch.flight, fetch.part, fetch.offset, bytes)?;
         match fetch.part {
             _ if end < length => Ok(()),
-            Part::Prompt => self.line_up(flight),
+            Part::Prompt => self.await_code(flight),
             Part::Answer => self.take_answer(flight),
         }
     }

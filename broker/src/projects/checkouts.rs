@@ -2,11 +2,12 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
+    fs::{self, File},
+    io::{BufRead, BufReader},
     path::{Path, PathBuf},
 };
 
-use crate::address::normalise;
+use crate::{address::normalise, code::Oid};
 
 /// The branch checked out in `root`, normalised.
 pub(super) fn branch(root: &Path) -> Option<String> {
@@ -16,7 +17,7 @@ pub(super) fn branch(root: &Path) -> Option<String> {
 /// The repository's other worktrees, by branch.
 pub(super) fn others(root: &Path) -> BTreeMap<String, PathBuf> {
     let own = git_dir(root);
-    let common = pointer(&own, "commondir", "").unwrap_or_else(|| own.clone());
+    let common = common_dir(root);
     let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
     let linked = linked.filter_map(|entry| {
         let dir = entry.path();
@@ -28,6 +29,29 @@ pub(super) fn others(root: &Path) -> BTreeMap<String, PathBuf> {
         .filter(|(_, git_dir)| *git_dir != own)
         .filter_map(|(dot_git, git_dir)| Some((head(&git_dir)?, dot_git.parent()?.to_owned())))
         .collect()
+}
+
+/// The commit checked out in `root`. Unknown where git keeps its refs in a reftable.
+pub(crate) fn revision(root: &Path) -> Option<String> {
+    let head = fs::read_to_string(git_dir(root).join("HEAD")).ok()?;
+    let commit = match head.trim().strip_prefix("ref: ") {
+        None => head,
+        Some(name) => {
+            let common = common_dir(root);
+            fs::read_to_string(common.join(name)).ok().or_else(|| {
+                let packed = BufReader::new(File::open(common.join("packed-refs")).ok()?);
+                let named = |line: String| Some(line.strip_suffix(name)?.strip_suffix(' ')?.into());
+                packed.lines().map_while(Result::ok).find_map(named)
+            })?
+        }
+    };
+    Oid::parse(commit.as_bytes()).map(|commit| commit.to_string())
+}
+
+/// Where the objects and refs are that all of a repository's worktrees share.
+pub(crate) fn common_dir(root: &Path) -> PathBuf {
+    let own = git_dir(root);
+    pointer(&own, "commondir", "").unwrap_or(own)
 }
 
 fn git_dir(root: &Path) -> PathBuf {

@@ -1,6 +1,6 @@
 //! Finds the projects under the source roots.
 
-mod checkouts;
+pub(crate) mod checkouts;
 #[cfg(test)]
 mod tests;
 
@@ -58,6 +58,7 @@ impl Project {
             contested: self.contested.clone(),
             branch: checkouts::branch(&self.root),
             worktrees: checkouts::others(&self.root).into_keys().collect(),
+            revision: checkouts::revision(&self.root),
         }
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use mailboxes::SendRequest;
 pub(crate) use mailboxes::find_mailbox;
-pub use request::{AskRequest, Wishes, label_name};
+pub use request::{AskRequest, Spread, Wishes, label_name};
 pub use runtime::EFFORTS;
 pub(crate) use runtime::{check_offer, choose};
 

@@ -31,6 +31,10 @@ pub struct AskRequest {
     pub deadline_ms: Option<u64>,
     /// Free text that groups asks. A comma separates two, and letter case is ignored.
     pub labels: Vec<String>,
+    /// Gives an ask on this node a worktree of its own, as one that sends code to another gets.
+    pub worktree: bool,
+    /// New files or folders in the project that are sent although they look like secrets.
+    pub include: Vec<PathBuf>,
 }
 
 /// Who should do the work, and how.
@@ -39,8 +43,9 @@ pub struct AskRequest {
 pub struct Wishes {
     /// An address, `ref:`, `session:` or `target:`.
     pub to: Option<String>,
-    /// An absolute path on this node.
+    /// An absolute path on this node. Its working tree goes along to any other node.
     pub project_path: Option<PathBuf>,
+    /// A node; several with commas or `all`, for a flight on each; or `any`, for the best placed.
     pub on: Option<String>,
     pub profile: Option<String>,
     /// `harness[/model[/effort]]`.
@@ -49,6 +54,30 @@ pub struct Wishes {
     pub model: Option<String>,
     pub effort: Option<String>,
     pub permissions: Option<Permissions>,
+}
+
+/// The nodes that `--on` names.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Spread {
+    /// Empty where the target settles it.
+    Named(Vec<String>),
+    All,
+    /// One of the other members.
+    Any,
+}
+
+impl Wishes {
+    pub fn spread(&self) -> Spread {
+        let on = self.on.as_deref().unwrap_or_default();
+        match &*on.trim().to_ascii_lowercase() {
+            "all" => Spread::All,
+            "any" => Spread::Any,
+            _ => {
+                let names = on.split(',').map(str::trim).filter(|name| !name.is_empty());
+                Spread::Named(names.map(Into::into).collect())
+            }
+        }
+    }
 }
 
 impl AskRequest {
@@ -92,8 +121,15 @@ impl AskRequest {
         // A wish that a later release adds must not change the digest of an ask without it.
         wishes.as_object_mut()?.retain(|_, value| !value.is_null());
         wishes.sort_all_objects();
-        let terms =
-            serde_json::json!([wishes, self.deliver_within_ms, self.deadline_ms, self.labels()]);
+        let Self { deliver_within_ms, deadline_ms, worktree, include, .. } = self;
+        let terms = serde_json::json!([
+            wishes,
+            deliver_within_ms,
+            deadline_ms,
+            self.labels(),
+            worktree,
+            include
+        ]);
         Some(request_key(id, &terms, &self.body))
     }
 

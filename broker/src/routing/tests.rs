@@ -8,6 +8,7 @@ use crate::{
 
 fn place(name: &str, key: &str, agents: &[(&str, &[&str])]) -> Place {
     let agent = |(name, branches): &(&str, &[&str])| Agent {
+        revision: None,
         name: name.to_string(),
         contested: None,
         branch: branches.first().map(|branch| branch.to_string()),

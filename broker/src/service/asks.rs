@@ -1,4 +1,4 @@
-//! From a client's ask to a flight on disk.
+//! Where an ask goes: its node, its project and its session.
 
 use std::{
     path::{Path, PathBuf},
@@ -9,16 +9,13 @@ use super::Broker;
 use crate::{
     Directory, Handle, Refusal, SessionId, Settings, Site,
     address::{Address, Target, normalise},
-    flight::{Assignment, Flight, Job, Session},
-    ids,
-    ledger::{Ask, Result},
+    flight::{Assignment, Flight, Session},
+    ledger::Result,
     projects::Project,
-    routing::{self, AskRequest, Place, Wishes},
+    routing::{self, Place, Wishes},
     turn::Permissions,
     wire::Author,
 };
-
-const DEFAULT_DELIVER_WITHIN_MS: u64 = 24 * 60 * 60 * 1000;
 
 /// Who asks, and what they know of the mesh.
 pub struct Sender {
@@ -35,51 +32,14 @@ pub(super) struct Route {
     pub executor: Site,
     pub assignment: Assignment,
     pub continues: Option<SessionId>,
+    /// The top of the project whose folder was named.
     pub folder: Option<PathBuf>,
+    pub named_folder: Option<PathBuf>,
+    /// The HEAD of the executor's own checkout, as far as this node knows.
+    pub revision: Option<String>,
 }
 
 impl Broker {
-    /// Routes an ask and records it. The body is taken only once routing has worked, so an ask
-    /// that routing refuses can be tried again with fresher directories.
-    pub async fn ask(&self, request: &mut AskRequest, sender: &Sender) -> Result<Flight> {
-        request.check()?;
-        let key = request.key();
-        // Before routing, which may fail now although it worked the first time.
-        if let Some(key) = &key
-            && let Some(flight) = self.store.read(|records| records.repeat(key))?
-        {
-            return Ok(flight);
-        }
-        let parent = sender.worker.as_ref().map(|session| self.flight_of(session)).transpose()?;
-        let ceiling = parent.as_ref().map(|parent| parent.job.assignment.permissions);
-        let route = self.route(&request.wishes, sender, ceiling).await?;
-        let ancestry = parent.iter().flat_map(|p| p.job.ancestry.iter().chain([&p.id]));
-        let job = Job {
-            continues: route.continues.is_some(),
-            session: route.continues.unwrap_or_else(|| SessionId::new(ids::random())),
-            sender: match &parent {
-                Some(parent) => parent.job.assignment.agent_id.clone(),
-                None => request.sender_id.as_deref().unwrap_or("operator").trim().to_owned(),
-            },
-            origin_name: sender.places[0].name.clone(),
-            assignment: route.assignment,
-            title: request.title(),
-            deadline_ms: request.deadline_ms,
-            ancestry: ancestry.cloned().collect(),
-            labels: request.labels(),
-        };
-        let ask = Ask {
-            executor: route.executor,
-            job,
-            prompt: std::mem::take(&mut request.body),
-            author: sender.author,
-            request: key,
-            folder: route.folder,
-            deliver_within_ms: request.deliver_within_ms.unwrap_or(DEFAULT_DELIVER_WITHIN_MS),
-        };
-        self.store.write(move |tx| tx.accept(ask, ids::random() as u64)).await
-    }
-
     /// The key of the node, and the name there, of the agent or live session that `typed` means.
     pub async fn resolve(&self, typed: &str, places: &[Place]) -> Result<(String, String)> {
         match self.unalias(typed.parse()?, places).await? {
@@ -160,7 +120,14 @@ impl Broker {
             if place.site.is_here() {
                 check_here(&settings, &assignment)?;
             }
-            Ok(Route { executor: place.site.clone(), assignment, continues: None, folder: None })
+            Ok(Route {
+                executor: place.site.clone(),
+                assignment,
+                continues: None,
+                folder: None,
+                named_folder: None,
+                revision: None,
+            })
         };
         match &target {
             Target::Agent(address) => {
@@ -172,17 +139,22 @@ impl Broker {
                 let routing::Found { place, agent, workspace } =
                     routing::find_agent(&places, &address)?;
                 let id = agent.id(workspace.as_deref(), place.qualifier(&places));
-                assign(place, &address, None, id, agent.name.clone(), workspace)
+                let is_own_branch = workspace.is_none() || workspace == agent.branch;
+                let route: Result<Route> =
+                    assign(place, &address, None, id, agent.name.clone(), workspace);
+                Ok(Route { revision: agent.revision.clone().filter(|_| is_own_branch), ..route? })
             }
             Target::Project(path) => {
                 let project = self.project_at(path).await?;
-                if let Some(other) = on.filter(|place| !place.site.is_here()) {
-                    return Err(code_stays_here(&project, other));
-                }
-                let id = project.agent().id(None, &places[0].name);
+                let place = on.filter(|place| !place.site.is_here()).unwrap_or(&places[0]);
+                let id = project.agent().id(None, &place.name);
                 let route: Result<Route> =
-                    assign(&places[0], &Address::default(), None, id, project.name, None);
-                Ok(Route { folder: Some(project.root), ..route? })
+                    assign(place, &Address::default(), None, id, project.name, None);
+                Ok(Route {
+                    folder: Some(project.root),
+                    named_folder: Some(path.canonicalize()?),
+                    ..route?
+                })
             }
             Target::Channel(name) => Err(Refusal::new(
                 "invalid_target",
@@ -275,13 +247,6 @@ fn holder<'a>(
         }
         _ => Ok(place),
     }
-}
-
-fn code_stays_here(project: &Project, other: &Place) -> Refusal {
-    let (name, node) = (&project.name, &other.name);
-    Refusal::new("project_is_local", format!("a folder here cannot be sent to {node}")).next(format!(
-        "ask the checkout that {node} has: `scout ask --to {name}.node:{node}` (see `scout who`)"
-    ))
 }
 
 pub(super) fn unknown_session(target: &Target) -> Refusal {

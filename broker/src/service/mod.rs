@@ -2,10 +2,12 @@
 
 mod aliases;
 mod asks;
+mod code;
 mod keyed;
 mod live;
 mod messages;
 mod output;
+mod plans;
 mod runner;
 mod sessions;
 
@@ -18,17 +20,20 @@ use std::{
 
 pub use aliases::{AliasChange, unknown_alias};
 pub use asks::Sender;
+use code::Transfers;
+pub use code::{Fetching, Meter, Transfer};
 pub use keyed::Changes;
 use keyed::Keyed;
 pub use live::Attendance;
 pub use output::LiveOutput;
 use parking_lot::Mutex;
+pub use plans::Plan;
 pub use sessions::LiveSession;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 use crate::{
     Directory, FlightId, SessionId, Settings, Site, Store,
-    flight::{Flight, Stage},
+    flight::{Flight, Session, Stage},
     harness::PROGRAM_VARIABLE,
     ids,
     ledger::{Effect, Result},
@@ -56,6 +61,12 @@ pub struct Broker {
     /// Sessions whose harness may still be waiting for a follow-up, oldest first.
     warm: Mutex<VecDeque<SessionId>>,
     attendees: Mutex<Vec<live::Attendee>>,
+    code: Arc<crate::code::Shared>,
+    transfers: Transfers,
+    /// Held while changes are merged into a checkout.
+    applying: tokio::sync::Mutex<()>,
+    /// Fires when a depot or a worktree may need tidying.
+    untidy: Notify,
 }
 
 #[derive(Default)]
@@ -101,12 +112,17 @@ impl Broker {
             session_locks: Keyed::default(),
             warm: Mutex::default(),
             attendees: Mutex::default(),
+            code: Arc::new(crate::code::Shared::new(dir.join("code"))),
+            transfers: Transfers::default(),
+            applying: Default::default(),
+            untidy: Notify::new(),
         });
         for flight in started {
             tokio::spawn(broker.clone().run(flight, true));
         }
         tokio::spawn(broker.clone().tidy_workers());
         tokio::spawn(broker.clone().expire_asks());
+        tokio::spawn(broker.clone().keep_code_tidy());
         let starter = broker.clone();
         tokio::spawn(async move {
             while let Some(flight) = starts.recv().await {
@@ -128,6 +144,7 @@ impl Broker {
         let limits = settings.limits;
         *self.settings.lock() = Arc::new(settings);
         *self.catalog.lock() = None;
+        self.tidy_soon();
         self.store.write_unhurried(move |tx| tx.set_limits(limits));
         self.republish.send_replace(());
     }
@@ -164,7 +181,7 @@ impl Broker {
         });
         (directory.mailboxes, directory.sessions) = names.unwrap_or_default();
         for session in &mut directory.sessions {
-            (session.folder, session.native) = (None, None);
+            *session = Session { native: None, ..session.clone().without_paths() };
         }
         directory
     }

@@ -9,7 +9,8 @@ use crate::{
     FlightId, Refusal, SessionId,
     flight::{Assignment, Flight, Session, State},
     harness::Kind,
-    ledger::{Result, Tx},
+    ledger::{Result, Tx, stranded},
+    projects::checkouts,
     turn::{End, Observed, Outcome, Reason},
     wire::Part,
     worker::{Launch, Progress, Turn, Update},
@@ -38,6 +39,8 @@ impl Broker {
         let launch = self.prepare(&flight).await;
         let folder = launch.as_ref().ok().map(|(launch, _)| launch.cwd.clone());
         let stays_warm = launch.as_ref().is_ok_and(|(launch, _)| holds_process(launch));
+        // Setting up a worktree takes long enough for a cancel to come.
+        let flight = self.flight(&id).unwrap_or(flight);
         // Once a harness is known to have the prompt, a lost spool must not look like no run.
         let may_start = flight.stopping.is_none() && flight.status.state == State::Waking;
         let mut turn = match launch {
@@ -47,17 +50,24 @@ impl Broker {
             Err(outcome) if !recovering => Err(outcome),
             _ => Ok(self.workers.attach(session.as_str(), id.as_str())),
         };
-        let finished = Arc::new(match &mut turn {
-            Ok(turn) => self.follow(turn, flight, &folder).await,
+        let mut finished = match &mut turn {
+            Ok(turn) => self.follow(turn, &flight, &folder).await,
             Err(outcome) => Finished {
                 observed: Observed::default(),
                 outcome: outcome.clone(),
                 answer: String::new(),
             },
-        });
+        };
+        let changes = self.collect(&session).await;
+        if let Some(Err(refusal)) = &changes {
+            finished.outcome.end = stranded(&flight, refusal);
+        }
+        let (finished, changes) = (Arc::new(finished), changes.map(Result::ok));
         retry(|| {
-            let (id, folder, end) = (id.clone(), folder.clone(), finished.clone());
+            let (id, folder, end, changes) =
+                (id.clone(), folder.clone(), finished.clone(), changes.clone());
             self.store.write(move |tx| {
+                changes.map_or(Ok(()), |changes| tx.note_changes(&id, changes))?;
                 tx.finish(&id, folder, end.observed.clone(), end.outcome.clone(), &end.answer)
             })
         })
@@ -72,7 +82,7 @@ impl Broker {
     }
 
     /// Passes the supervisor's progress to the store, and the store's cancels and answers back.
-    async fn follow(&self, turn: &mut Turn, flight: Flight, folder: &Option<PathBuf>) -> Finished {
+    async fn follow(&self, turn: &mut Turn, flight: &Flight, folder: &Option<PathBuf>) -> Finished {
         let id = &flight.id;
         let mut changes = self.signals.flights.subscribe(id);
         let mut deadline = flight.started_at.zip(flight.job.deadline_ms);
@@ -129,6 +139,15 @@ impl Broker {
             return Err(Outcome::failed(Reason::SessionLost, why));
         }
         let launch = self.launch(&session, &job.assignment).await.map_err(failure)?;
+        if session.tree.is_none()
+            && let Some(revision) = checkouts::revision(&launch.cwd)
+        {
+            if job.revision.as_ref().is_some_and(|heard| *heard != revision) {
+                self.republish.send_replace(());
+            }
+            let id = flight.id.clone();
+            self.store.write_unhurried(move |tx| tx.note_revision(&id, revision));
+        }
         Ok((Launch { resume: launch.resume.filter(|_| job.continues), ..launch }, prompt))
     }
 
@@ -138,9 +157,12 @@ impl Broker {
         let mut env = self.worker_env.clone();
         env.insert("OPENSCOUT_WORKER".into(), session.id.to_string());
         env.insert("OPENSCOUT_AGENT".into(), work.agent_id.clone());
+        let cwd = self.folder(session, work).await?;
         Ok(Launch {
             harness: settings.harnesses[&work.harness.value].clone(),
-            cwd: self.folder(session, work).await?,
+            // By place, so that it also holds for what a worker asks of its own folder.
+            distrusts_project: !settings.code.trust_harness_settings && self.yard().holds(&cwd),
+            cwd,
             path: settings.path.clone(),
             env,
             model: work.model.as_ref().map(|choice| choice.value.clone()),
@@ -154,6 +176,9 @@ impl Broker {
 
     async fn folder(&self, session: &Session, work: &Assignment) -> Result<PathBuf> {
         let (project, node) = (&work.project, &work.node_name);
+        if let Some(tree) = &session.tree {
+            return self.worktree_folder(session, tree).await;
+        }
         if let Some(folder) = &session.folder {
             let gone = format!("session lost: its folder for {project} is gone from {node}");
             return match folder.is_dir() {
@@ -161,6 +186,11 @@ impl Broker {
                 false => Err(Refusal::new("session_lost", gone).next("run `scout who`")),
             };
         }
+        self.own_checkout(work).await
+    }
+
+    pub(super) async fn own_checkout(&self, work: &Assignment) -> Result<PathBuf> {
+        let (project, node) = (&work.project, &work.node_name);
         for force in [false, true] {
             let catalog = self.catalog(force).await;
             let found = catalog.projects.iter().find(|found| found.name == *project);

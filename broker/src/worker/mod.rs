@@ -162,6 +162,10 @@ impl Workers {
         }
     }
 
+    pub fn is_live(&self, session: &str) -> bool {
+        Spool::of(&self.0.dir, session).supervisor().is_some()
+    }
+
     pub fn processes(&self) -> Vec<Process> {
         let live = |spool: Spool| {
             let pid = spool.supervisor()?.as_raw_pid().cast_unsigned();

@@ -116,6 +116,7 @@ mod tests {
     fn the_bytes_change_only_with_the_version() {
         let (name, command) = ("h".into(), vec!["c".into()]);
         let launch = Box::new(Launch {
+            distrusts_project: false,
             harness: Harness { name, kind: Kind::Command, command, env: [].into() },
             cwd: "/".into(),
             path: "p".into(),
@@ -134,7 +135,7 @@ mod tests {
             hex(&<Report>::Progress(Progress::default())),
             hex(&Report::Finished(Finished::of(End::Cancelled))),
         ];
-        let run = "00016601680401016300012f01700001016d000200050000000171";
+        let run = "00016601680401016300012f0001700001016d000200050000000171";
         assert_eq!(frames, ["01", run, "00013101", "01000000000000", "030000000001000000"]);
     }
 }

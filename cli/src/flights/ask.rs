@@ -1,9 +1,13 @@
 //! `scout ask`.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
 
 use clap::Args;
-use scout_broker::{address::Target, ids, turn::Permissions};
+use scout_broker::{address::Target, ids, routing::Spread, turn::Permissions};
 use scout_node::{
     Refusal,
     api::{Accepted, AskRequest, FlightView, Wishes},
@@ -11,7 +15,7 @@ use scout_node::{
 };
 use serde_json::json;
 
-use super::{prompt, render, wait::Watch};
+use super::{prompt, render, several, wait::Watch};
 use crate::{Context, Done, agents::Here, output};
 
 /// Under the 60 s that agents' shells and MCP clients allow a call.
@@ -20,6 +24,7 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 #[derive(Args)]
 #[command(after_help = "Examples:
   scout ask --to vox.harness:codex.node:mini --notify \"Name the package manager.\"
+  scout ask --project . --on mini \"Fix the failing test.\"
   scout ask --ref 7f3a9c21 \"And the test command?\"
   scout ask Opus high \"Review this folder.\"
 
@@ -34,12 +39,18 @@ pub(crate) struct Ask {
     /// Continue the session of an earlier ask
     #[arg(long = "ref", visible_alias = "continue", value_name = "REF", group = "target")]
     earlier: Option<String>,
-    /// The project in this folder, on this node
+    /// The project in this folder. With --on, its working tree goes to that node
     #[arg(long, value_name = "DIR", group = "target")]
     project: Option<PathBuf>,
-    /// The node; the same as .node:NODE in the address
+    /// The node; `a,b` or `all` for an ask on each; or `any` for the best placed member
     #[arg(long, value_name = "NODE")]
     on: Option<String>,
+    /// Work in a copy of the tree, as on another node, and bring the changes back
+    #[arg(long)]
+    worktree: bool,
+    /// Send this new file although it looks like a secret; repeat it for several
+    #[arg(long, value_name = "PATH")]
+    include: Vec<PathBuf>,
     /// Read the prompt from a file, or from stdin with -
     #[arg(long, alias = "body-file", value_name = "FILE")]
     prompt_file: Option<PathBuf>,
@@ -112,11 +123,22 @@ impl RuntimeFlags {
 impl Ask {
     pub(crate) async fn run(self, context: &Context) -> Done {
         let request = self.request(context)?;
+        let is_several = match request.wishes.spread() {
+            Spread::Named(nodes) => nodes.len() > 1,
+            spread => spread == Spread::All,
+        };
+        if is_several && self.follow {
+            return Err(several::cannot_follow());
+        }
         let mut client = context.client().await?;
         let accepted = client.call_through_restarts(&request).await?;
         drop(request);
         if accepted.flight.permissions_unenforced {
             output::note("warning: this harness passes on what it asks, but may also act unasked");
+        }
+        let limit = self.timeout.map_or(DEFAULT_WAIT, |span| span.0);
+        if !accepted.others.is_empty() {
+            return self.see_to_several(context, accepted, limit).await;
         }
         if self.notify {
             let failed = !accepted.receipt.ok && !context.json;
@@ -125,7 +147,6 @@ impl Ask {
             return Ok(ExitCode::from(u8::from(failed)));
         }
         output::note(&render::asked(&accepted.flight));
-        let limit = self.timeout.map_or(DEFAULT_WAIT, |span| span.0);
         let mut watch = Watch::new(context, client, self.follow);
         let flight = watch.until_end(accepted.flight, limit).await?;
         if context.json {
@@ -136,6 +157,38 @@ impl Ask {
         }
         print_result(&flight, &watch);
         Ok(render::exit_code(&flight))
+    }
+
+    async fn see_to_several(&self, context: &Context, accepted: Accepted, limit: Duration) -> Done {
+        let flights: Vec<_> =
+            [&accepted.flight].into_iter().chain(&accepted.others).cloned().collect();
+        if self.notify {
+            let handles: Vec<_> = flights.iter().map(|flight| &*flight.binding_ref).collect();
+            return context.print(&with(&accepted, json!({"replyMode": "notify"})), |_| {
+                format!(
+                    "{}\nFollow: scout wait {}",
+                    render::asked_several(&flights),
+                    handles.join(" ")
+                )
+            });
+        }
+        output::note(&render::asked_several(&flights));
+        let mut flights = several::until_all_end(context, flights, limit).await?;
+        if !context.json {
+            return Ok(several::report(&flights));
+        }
+        let timed_out = flights.iter().any(|flight| !flight.state.is_final());
+        let extra = json!({"output": render::answer_or_state(&flights[0]), "timedOut": timed_out});
+        let first = Accepted::new(flights.remove(0), accepted.request_id);
+        output::json(&with(&Accepted { others: flights, ..first }, extra));
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// From here if it is there, as a shell completes it. Otherwise the node looks in the project.
+    fn included(&self, typed: &Path, project: Option<&Path>) -> Result<PathBuf, Refusal> {
+        let in_project = project.is_some_and(|project| project.join(typed).exists());
+        let from_here = self.here.resolve(typed)?;
+        Ok(if !in_project && from_here.exists() { from_here } else { typed.to_owned() })
     }
 
     fn request(&self, context: &Context) -> Result<AskRequest, Refusal> {
@@ -151,12 +204,17 @@ impl Ask {
             words = prompt::take_lead(words, &mut wishes, project.is_some(), file, &context.home)?;
         }
         let Wishes { to, harness, runtime, profile, on, .. } = &wishes;
-        if to.is_none() && [harness, runtime, profile, on].iter().any(|wish| wish.is_some()) {
+        let means_here = [harness, runtime, profile, on].iter().any(|wish| wish.is_some());
+        if to.is_none() && (means_here || self.worktree) {
             project.get_or_insert(".".into());
         }
         wishes.project_path = project.map(|path| self.here.resolve(&path)).transpose()?;
         let milliseconds = |span: Span| span.0.as_millis() as u64;
+        let include =
+            self.include.iter().map(|it| self.included(it, wishes.project_path.as_deref()));
         Ok(AskRequest {
+            include: include.collect::<Result<_, _>>()?,
+            worktree: self.worktree,
             body: prompt::body(words, self.prompt_file.as_deref())?,
             wishes,
             sender_id: self.sender.clone().or_else(|| self.here.asker()),
@@ -180,7 +238,10 @@ fn print_result(flight: &FlightView, watch: &Watch) {
         return output::text(&render::pending(flight));
     }
     output::text(watch.unseen_answer(flight));
-    render::denials(flight).for_each(|line| output::note(&line));
+    render::code_notes(flight)
+        .into_iter()
+        .chain(render::denials(flight))
+        .for_each(|line| output::note(&line));
     match flight.state.name() {
         "completed" => {}
         "cancelled" => output::note(&format!("error: {} was cancelled", flight.binding_ref)),

@@ -1,16 +1,19 @@
 //! The commands that make, follow and settle asks.
 
 mod ask;
+mod changes;
 mod flight;
 mod label;
 mod prompt;
 mod render;
 mod settle;
+mod several;
 mod status;
 mod tail;
 mod wait;
 
 pub(crate) use ask::{Ask, RuntimeFlags, own_request_id};
+pub(crate) use changes::{Apply, Diff};
 pub(crate) use flight::Flight;
 pub(crate) use label::Label;
 pub(crate) use render::{headline, runtime};

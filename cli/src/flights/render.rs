@@ -1,6 +1,6 @@
 //! Flights as lines of text.
 
-use std::process::ExitCode;
+use std::{collections::HashSet, process::ExitCode};
 
 use scout_broker::{
     FlightId,
@@ -10,10 +10,11 @@ use scout_broker::{
 use scout_node::api::{ChainLink, FlightView};
 
 use crate::moment::ago;
-use crate::output::one_line;
+use crate::output::{count, one_line};
 
 /// What `timeout(1)` uses.
 const STILL_RUNNING: u8 = 124;
+const COMMIT_DIGITS: usize = 12;
 
 pub(super) fn exit_code(flight: &FlightView) -> ExitCode {
     match flight.state {
@@ -25,7 +26,68 @@ pub(super) fn exit_code(flight: &FlightView) -> ExitCode {
 
 pub(super) fn asked(flight: &FlightView) -> String {
     let (agent, runtime) = (&flight.target_agent_id, runtime(flight));
-    format!("Asked {agent} ({runtime}) as {}, {}", flight.binding_ref, flight.invocation_id)
+    let head =
+        format!("Asked {agent} ({runtime}) as {}, {}", flight.binding_ref, flight.invocation_id);
+    [head].into_iter().chain(whereabouts(flight)).collect::<Vec<_>>().join("\n")
+}
+
+/// The receipt of an ask that made several flights, which share their code and their placement.
+pub(super) fn asked_several(flights: &[FlightView]) -> String {
+    let mut lines: Vec<_> = flights
+        .iter()
+        .map(asked)
+        .collect::<Vec<_>>()
+        .join("\n")
+        .lines()
+        .map(str::to_owned)
+        .rev()
+        .collect();
+    let mut seen = HashSet::new();
+    lines.retain(|line| seen.insert(line.clone()));
+    lines.reverse();
+    lines.join("\n")
+}
+
+/// Which node was chosen, and which code its worker gets.
+fn whereabouts(flight: &FlightView) -> impl Iterator<Item = String> {
+    let short = |commit: &str| commit.chars().take(COMMIT_DIGITS).collect::<String>();
+    let placement = flight.placement.iter().map(|why| format!("Placement: {why}"));
+    let sent = flight.code.iter().map(move |code| {
+        let head = code.head.as_deref().map_or("no commit".into(), short);
+        format!("Code: {head} and {}", count(code.uncommitted as usize, "uncommitted file"))
+    });
+    let withheld = flight.code.iter().flat_map(|code| &code.withheld);
+    let withheld =
+        withheld.map(|path| format!("Withheld: {path} looks like a secret; --include sends it"));
+    let own = flight.checkout.iter().filter(|_| flight.origin != flight.executor).map(move |own| {
+        let at = if own.confirmed { "at" } else { "last seen at" };
+        format!("Code: {}'s own checkout, {at} {}", flight.executor.name, short(&own.revision))
+    });
+    placement.chain(sent).chain(withheld).chain(own).map(|line| one_line(&line))
+}
+
+/// What came home, and what could not.
+pub(super) fn changes(flight: &FlightView) -> Vec<String> {
+    let Some(changes) = &flight.changes else { return Vec::new() };
+    let (handle, node) = (&flight.binding_ref, &flight.executor.name);
+    let head = match (changes.files, changes.committed) {
+        (0, false) => "Changes: none".to_owned(),
+        (0, true) => format!("Changes: commits only; run `scout apply {handle} --branch NAME`"),
+        (files, _) => format!(
+            "Changes: {}; run `scout diff {handle}` or `scout apply {handle}`",
+            count(files as usize, "file")
+        ),
+    };
+    let left =
+        changes.left.iter().map(|path| one_line(&format!("Left on {node}: {path} cannot travel")));
+    [head].into_iter().chain(left).collect()
+}
+
+/// What a result adds to its receipt about the code.
+pub(super) fn code_notes(flight: &FlightView) -> Vec<String> {
+    let found =
+        flight.checkout.is_some().then(|| whereabouts(flight).filter(|it| it.starts_with("Code")));
+    found.into_iter().flatten().chain(changes(flight)).collect()
 }
 
 /// One line for a list of mixed activity.
@@ -74,6 +136,7 @@ pub(super) fn report(flight: &FlightView, answer: &str) -> String {
         let cost = usage.cost_usd.map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
         format!("Usage: {} tokens in, {} out{cost}", usage.input_tokens, usage.output_tokens)
     }));
+    lines.extend(whereabouts(flight).chain(changes(flight)));
     lines.extend(denials(flight));
     lines.extend(flight.approvals.iter().map(|open| request(flight, open)));
     if !flight.ancestry.is_empty() || !flight.descendants.is_empty() {

@@ -1,28 +1,33 @@
 //! `scout wait`, and the waiting that `scout ask` does.
 
-use std::{process::ExitCode, time::Duration};
+use std::{collections::HashSet, process::ExitCode, time::Duration};
 
 use clap::Args;
 use scout_broker::turn::Decision;
 use scout_node::{
     Client, Refusal,
-    api::{DecideRequest, FlightRequest, FlightView},
+    api::{DecideRequest, FlightRequest, FlightView, FlightsRequest},
     config::Span,
 };
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::{render, tail::Stream};
+use super::{render, several, tail::Stream};
 use crate::{Context, Done, output, terminal};
 
 /// How long the last of the live output may trail the result.
 const STREAM_GRACE: Duration = Duration::from_secs(2);
+const MAX_LABELLED: usize = 5_000;
 
 #[derive(Args)]
 #[command(after_help = "Exit codes: 0 completed, 1 failed or cancelled, 124 still running.")]
 pub(crate) struct Wait {
-    /// A ref, or a flight, invocation or message id
-    handle: String,
+    /// Refs, or flight, invocation or message ids
+    #[arg(value_name = "HANDLE", required_unless_present = "label")]
+    handles: Vec<String>,
+    /// Wait for every ask with this label
+    #[arg(long)]
+    label: Option<String>,
     /// How long to wait; the ask goes on after it
     #[arg(long, value_name = "TIME", default_value = "600")]
     timeout: Span,
@@ -34,36 +39,80 @@ pub(crate) struct Wait {
 impl Wait {
     pub(crate) async fn run(self, context: &Context) -> Done {
         let mut client = context.client().await?;
-        let request = FlightRequest { handle: self.handle.clone(), ..Default::default() };
-        let flight = client.call_through_restarts(&request).await?;
+        let mut flights = self.find(&mut client).await?;
+        if self.label.is_some() || self.handles.len() > 1 {
+            if self.follow {
+                return Err(several::cannot_follow());
+            }
+            let flights = several::until_all_end(context, flights, self.timeout.0).await?;
+            if !context.json {
+                return Ok(several::report(&flights));
+            }
+            let timed_out = flights.iter().any(|flight| !flight.state.is_final());
+            let results: Vec<_> = flights.iter().map(|it| result(&it.binding_ref, it)).collect();
+            output::json(&json!({"timedOut": timed_out, "results": results}));
+            return Ok(ExitCode::SUCCESS);
+        }
+        let flight = flights.remove(0);
         let mut watch = Watch::new(context, client, self.follow);
         let flight = watch.until_end(flight, self.timeout.0).await?;
         if !context.json {
             output::text(&render::report(&flight, watch.unseen_answer(&flight)));
             return Ok(render::exit_code(&flight));
         }
-        watch.print_json(&json!({
-            "input": self.handle,
-            "found": true,
-            "timedOut": !flight.state.is_final(),
-            "resolution": {
-                "found": true,
-                "input": self.handle,
-                "kind": "flight",
-                "invocationId": flight.invocation_id,
-                "flightId": flight.id,
-                "messageId": flight.id.message(),
-                "bindingRef": flight.binding_ref,
-            },
-            "invocationId": flight.invocation_id,
-            "flight": flight,
-            "output": flight.output,
-            "summary": flight.summary,
-            "error": flight.error,
-            "nextAction": render::next_action(&flight),
-        }));
+        watch.print_json(&result(&self.handles[0], &flight));
         Ok(ExitCode::SUCCESS)
     }
+
+    /// Those named, and then those with the label from the oldest on. Each is there once.
+    async fn find(&self, client: &mut Client) -> Result<Vec<FlightView>, Refusal> {
+        let mut flights = Vec::new();
+        for handle in self.handles.iter().cloned() {
+            let request = FlightRequest { handle, ..Default::default() };
+            flights.push(client.call_through_restarts(&request).await?);
+        }
+        if let Some(label) = &self.label {
+            let (label, limit) = (Some(label.clone()), Some(MAX_LABELLED + 1));
+            let request = FlightsRequest { label, limit, ..Default::default() };
+            let labelled = client.call_through_restarts(&request).await?;
+            if !(1..=MAX_LABELLED).contains(&labelled.len()) {
+                let how_many = if labelled.is_empty() {
+                    "no ask has".into()
+                } else {
+                    format!("over {MAX_LABELLED} asks have")
+                };
+                return Err(Refusal::new("unknown_handle", format!("{how_many} that label"))
+                    .next("`scout status --all` lists the asks, whose refs `scout wait` takes"));
+            }
+            flights.extend(labelled.into_iter().rev());
+        }
+        let mut seen = HashSet::new();
+        flights.retain(|flight| seen.insert(flight.id.clone()));
+        Ok(flights)
+    }
+}
+
+fn result(input: &str, flight: &FlightView) -> serde_json::Value {
+    json!({
+        "input": input,
+        "found": true,
+        "timedOut": !flight.state.is_final(),
+        "resolution": {
+            "found": true,
+            "input": input,
+            "kind": "flight",
+            "invocationId": flight.invocation_id,
+            "flightId": flight.id,
+            "messageId": flight.id.message(),
+            "bindingRef": flight.binding_ref,
+        },
+        "invocationId": flight.invocation_id,
+        "flight": flight,
+        "output": flight.output,
+        "summary": flight.summary,
+        "error": flight.error,
+        "nextAction": render::next_action(flight),
+    })
 }
 
 /// Follows one flight: its requests, its live output if asked, and its end.
@@ -88,7 +137,7 @@ impl<'a> Watch<'a> {
         if terminal::is_attended() {
             tokio::spawn(explain_interrupt(flight.binding_ref.clone()));
         }
-        let ending = track(self.context, &mut self.client, flight, Instant::now() + limit);
+        let ending = track(self.context, &mut self.client, flight, Instant::now() + limit, true);
         let Some(stream) = &mut self.stream else { return ending.await };
         let streaming = stream.print(self.context, &handle);
         tokio::pin!(ending, streaming);
@@ -117,13 +166,15 @@ impl<'a> Watch<'a> {
     }
 }
 
-async fn track(
+/// With `alone`, this flight has the terminal to itself.
+pub(super) async fn track(
     context: &Context,
     client: &mut Client,
     mut flight: FlightView,
     mut deadline: Instant,
+    alone: bool,
 ) -> Result<FlightView, Refusal> {
-    let interactive = !context.json && terminal::is_attended();
+    let interactive = alone && !context.json && terminal::is_attended();
     let mut announced = Vec::new();
     let mut question = None;
     loop {
@@ -167,6 +218,7 @@ async fn track(
             with_prompt: false,
             showing: false,
         };
+        let _bar = flight.transfer.filter(|_| alone).and_then(terminal::Bar::draw);
         let changed = next_change(client, request, flight.clone());
         tokio::pin!(changed);
         if let Some((id, asking)) = &mut question {

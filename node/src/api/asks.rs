@@ -1,18 +1,17 @@
 //! Making an ask.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 pub use scout_broker::routing::{AskRequest, Wishes};
-use scout_broker::{
-    Sender, Site,
-    address::Target,
-    flight::{Flight, Session},
-};
+use scout_broker::{Plan, Sender, Site, address::Target, flight::Session, routing::Spread};
 use scout_pairing::access::Action;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Call, Caller, ExecutionResolution, FlightView, agents::refresh_directories};
+use super::{
+    Answer, Call, Caller, ExecutionResolution, FlightView, agents::refresh_directories,
+    code::GIT_WAIT, placement,
+};
 use crate::{Refusal, federation, node::Node};
 
 /// Proof that the ask is on disk.
@@ -27,6 +26,9 @@ pub struct Accepted {
     pub request_id: Option<String>,
     pub receipt: Receipt,
     pub flight: FlightView,
+    /// The flights for the further nodes, where `on` names several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<FlightView>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -82,6 +84,7 @@ impl Accepted {
                 execution_resolution: flight.execution_resolution.clone(),
             },
             flight,
+            others: Vec::new(),
         }
     }
 }
@@ -90,30 +93,63 @@ impl Call for AskRequest {
     const PATH: &str = "/v1/asks";
     const ACTION: Action = Action::Ask;
     type Reply = Accepted;
-}
 
-impl Answer for AskRequest {
-    async fn answer(mut self, node: &Arc<Node>, caller: &Caller) -> Result<Accepted, Refusal> {
-        if self.wishes.project_path.is_some() || names_folder(self.wishes.to.as_deref()) {
-            caller.check(node, Action::NameFolder)?;
+    fn wait(&self) -> Duration {
+        let Wishes { project_path, on, .. } = &self.wishes;
+        if self.worktree || project_path.is_some() && on.is_some() {
+            GIT_WAIT
+        } else {
+            Duration::ZERO
         }
-        node.reload_config()?;
-        let flight = match node.broker.ask(&mut self, &sender(node, caller)).await {
-            Err(_) if !self.body.is_empty() && !node.roster().members.is_empty() => {
-                ask_with_fresh_news(node, caller, &mut self).await?
-            }
-            result => result?,
-        };
-        Ok(Accepted::new(FlightView::of(node, flight), self.request_id))
     }
 }
 
+impl Answer for AskRequest {
+    async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<Accepted, Refusal> {
+        if self.wishes.project_path.is_some()
+            || names_folder(self.wishes.to.as_deref())
+            || !self.include.is_empty()
+        {
+            caller.check(node, Action::NameFolder)?;
+        }
+        node.reload_config()?;
+        let request_id = self.request_id.clone();
+        let mut flights = node.broker.repeated(&self)?;
+        if flights.is_empty() {
+            let plan = plan(node, caller, &self).await?;
+            flights = node.broker.accept(plan, self).await?;
+        }
+        let mut views = flights.into_iter().map(|flight| FlightView::of(node, flight));
+        let first =
+            views.next().ok_or_else(|| Refusal::new("internal", "the ask made no flight"))?;
+        Ok(Accepted { others: views.collect(), ..Accepted::new(first, request_id) })
+    }
+}
+
+async fn plan(node: &Node, caller: &Caller, request: &AskRequest) -> Result<Plan, Refusal> {
+    let spread = request.wishes.spread();
+    if !matches!(spread, Spread::Named(_)) {
+        refresh_directories(node).await;
+    }
+    let mut plan = match node.broker.plan(request, &sender(node, caller)).await {
+        Err(_) if !node.roster().members.is_empty() => {
+            plan_with_fresh_news(node, caller, request).await?
+        }
+        result => result?,
+    };
+    node.broker.pack(&mut plan, request).await?;
+    if spread == Spread::Any {
+        placement::choose(node, &mut plan).await?;
+    }
+    Ok(plan)
+}
+
 /// A project may have been cloned, or a harness installed, since a member last told us.
-async fn ask_with_fresh_news(
+async fn plan_with_fresh_news(
     node: &Node,
     caller: &Caller,
-    request: &mut AskRequest,
-) -> Result<Flight, Refusal> {
+    request: &AskRequest,
+) -> Result<Plan, Refusal> {
     let lookup = SessionLookup { target: request.wishes.to.clone().unwrap_or_default() };
     let ((), replies) =
         tokio::join!(refresh_directories(node), federation::call_all(node, &lookup));
@@ -137,7 +173,7 @@ async fn ask_with_fresh_news(
             .next("run `scout ask --to` with one of these"));
     }
     let sender = Sender { found_elsewhere: found.pop(), ..sender(node, caller) };
-    node.broker.ask(request, &sender).await
+    node.broker.plan(request, &sender).await
 }
 
 pub(super) fn names_folder(to: Option<&str>) -> bool {
@@ -169,6 +205,6 @@ impl Answer for SessionLookup {
     async fn answer(self, node: &Arc<Node>, _: &Caller) -> Result<Option<Session>, Refusal> {
         let found = node.broker.find_session(&self.target.parse()?)?;
         let held = found.filter(|session| session.executor.is_here());
-        Ok(held.map(|session| Session { folder: None, ..session }))
+        Ok(held.map(Session::without_paths))
     }
 }

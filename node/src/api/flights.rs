@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use schemars::JsonSchema;
 pub use scout_broker::ledger::Listing;
 use scout_broker::{
-    FlightId, Handle,
+    FlightId, Handle, SessionId,
     flight::{Flight, Stage},
     ledger::Among,
     message::mailbox_name,
@@ -35,7 +35,7 @@ pub struct FlightRequest {
     pub handle: String,
     /// Holds the reply until the flight ends, for at most this long.
     pub wait_ms: u64,
-    /// Also ends the wait once the flight's version is above this.
+    /// Also ends the wait once the flight's version is above this, or its code has travelled further.
     pub after_version: Option<u64>,
     pub with_output: bool,
     pub with_prompt: bool,
@@ -64,7 +64,12 @@ impl Answer for FlightRequest {
             }
         };
         let after = self.after_version.unwrap_or(u64::MAX);
-        let done = |flight: &Flight| !flight.is_open() || flight.version > after;
+        let transfer = node.broker.transfer(&flight.id);
+        let done = |flight: &Flight| {
+            let moved =
+                || self.after_version.is_some() && node.broker.transfer(&flight.id) != transfer;
+            !flight.is_open() || flight.version > after || moved()
+        };
         if !done(&flight) && self.wait_ms > 0 {
             flight = node.broker.wait(&flight.id, self.wait(), done).await?;
         }
@@ -222,16 +227,11 @@ impl Call for CancelRequest {
 impl Answer for CancelRequest {
     async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<FlightView, Refusal> {
         let located = locate(node, caller, &self.handle).await?;
-        if let Caller::Worker(session) = caller {
-            // A worker may take back what it asked for, and nothing else.
-            let parent = match &located {
-                Located::Here(flight) => flight.job.ancestry.last(),
-                Located::At(..) => None,
-            };
-            let parent = parent.and_then(|parent| node.broker.flight(parent).ok());
-            if parent.is_none_or(|parent| parent.job.session != *session) {
-                return Err(caller.forbidden());
-            }
+        // A worker may take back what it asked for, and nothing else.
+        if let Caller::Worker(session) = caller
+            && !matches!(&located, Located::Here(flight) if is_asked_by(node, flight, session))
+        {
+            return Err(caller.forbidden());
         }
         let id = match located {
             Located::Here(flight) => flight.id,
@@ -297,13 +297,18 @@ impl Answer for DecideRequest {
     }
 }
 
-enum Located {
+pub(super) fn is_asked_by(node: &Node, flight: &Flight, session: &SessionId) -> bool {
+    let parent = flight.job.ancestry.last().and_then(|parent| node.broker.flight(parent).ok());
+    parent.is_some_and(|parent| parent.job.session == *session)
+}
+
+pub(super) enum Located {
     Here(Box<Flight>),
     /// Between two other nodes; this member knows it.
     At(NodeId, FlightId),
 }
 
-async fn locate(node: &Node, caller: &Caller, typed: &str) -> Result<Located, Refusal> {
+pub(super) async fn locate(node: &Node, caller: &Caller, typed: &str) -> Result<Located, Refusal> {
     let handle = Handle::read(typed)?;
     if let Some(flight) = node.broker.store().read(|records| records.find(&handle))? {
         return Ok(Located::Here(Box::new(flight)));

@@ -3,6 +3,7 @@
 mod agents;
 mod aliases;
 mod asks;
+mod code;
 mod events;
 mod flights;
 mod gateway;
@@ -14,6 +15,7 @@ mod messages;
 #[cfg(test)]
 mod openapi;
 mod overview;
+mod placement;
 mod plugins;
 mod runtimes;
 mod sessions;
@@ -26,6 +28,7 @@ use std::{collections::HashMap, fmt::Display, sync::Arc, time::Duration};
 pub use agents::*;
 pub use aliases::*;
 pub use asks::*;
+pub use code::*;
 pub use events::*;
 pub use flights::*;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -36,6 +39,7 @@ pub use live::*;
 pub use mesh::*;
 pub use messages::*;
 pub use overview::*;
+pub(crate) use placement::Logins;
 pub use runtimes::*;
 use schemars::JsonSchema;
 use scout_broker::{SessionId, turn::MAX_TEXT_BYTES, wire::Author};
@@ -133,6 +137,9 @@ impl Routes {
             route::<OutputRequest>(),
             route::<CancelRequest>(),
             route::<DecideRequest>(),
+            route::<DiffRequest>(),
+            route::<ApplyRequest>(),
+            route::<placement::CapacityRequest>(),
             route::<SendRequest>(),
             route::<MessagesRequest>(),
             route::<MessageRequest>(),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use scout_broker::{
     FlightId, SessionId, Site,
+    code::size,
     flight::{Choice, Flight, Source, Stage, State},
     ids,
     turn::{Approval, Decision, Permissions, Reason},
@@ -13,6 +14,7 @@ use scout_broker::{
 use scout_mesh::Presence;
 use serde::{Deserialize, Serialize};
 
+use super::{ChangesView, CheckoutView, CodeView, Transfer};
 use crate::{
     Refusal,
     node::{Node, peer_of},
@@ -58,6 +60,17 @@ pub struct FlightView {
     pub settled: Vec<Settled>,
     pub denials: Vec<String>,
     pub usage: Option<UsageView>,
+    /// Why it went to its node, under `any`, or which nodes were left out, under `all`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<CodeView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<CheckoutView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transfer: Option<Transfer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<ChangesView>,
     /// The flights whose workers led to this one, the first ask first.
     pub ancestry: Vec<FlightId>,
     pub descendants: Vec<ChainLink>,
@@ -138,6 +151,8 @@ impl FlightView {
         let summary = summary(node, &flight, &executor, away.as_ref());
         let error = flight.status.failure().map(|(_, message)| message.to_owned());
         let reason = flight.status.reason();
+        let (code, changes) = (CodeView::of(node, &flight), ChangesView::of(&flight));
+        let (checkout, transfer) = (CheckoutView::of(&flight), node.broker.transfer(&flight.id));
         let Flight { id, job, mut status, .. } = flight;
         status.approvals.retain(|open| !flight.answered.contains(&open.id));
         let (work, seen) = (job.assignment, status.observed);
@@ -183,6 +198,11 @@ impl FlightView {
                 cost_usd: usage.cost_micro_usd.map(|micro| micro as f64 / 1e6),
             }),
             denials: outcome.map(|outcome| outcome.denials).unwrap_or_default(),
+            placement: flight.placement,
+            code,
+            checkout,
+            transfer,
+            changes,
             ancestry: job.ancestry,
             descendants: (status.descendants.into_iter())
                 .map(|child| ChainLink {
@@ -278,6 +298,9 @@ fn summary(node: &Node, flight: &Flight, at: &NodeRef, away: Option<&Presence>) 
         _ if flight.stage == Some(Stage::AwaitingAnswer) => {
             format!("ended on {executor}, and its answer is on the way")
         }
+        _ if flight.stage == Some(Stage::AwaitingChanges) => {
+            format!("ended on {executor}, and its changes are on the way")
+        }
         (State::Queued, _) => format!("queued on {executor}"),
         (State::Waking, _) => format!("starting on {executor}"),
         (State::Waiting, Some(open)) if flight.answered.contains(&open.id) => {
@@ -288,6 +311,10 @@ fn summary(node: &Node, flight: &Flight, at: &NodeRef, away: Option<&Presence>) 
     };
     let doing =
         status.note.as_ref().map_or_else(|| doing.clone(), |note| format!("{doing}: {note}"));
+    let doing = match node.broker.transfer(&flight.id) {
+        Some(Transfer { bytes, total }) => format!("{doing} ({} of {})", size(bytes), size(total)),
+        None => doing,
+    };
     if flight.executor.is_here() {
         return doing;
     }

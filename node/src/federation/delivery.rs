@@ -89,7 +89,9 @@ fn permit(letter: &Letter) -> bool {
         Entry::Ask { .. } => (Action::Deliver, Action::Ask),
         Entry::Message { ref post, .. } if post.is_from_guest() => (Action::Deliver, Action::Chat),
         Entry::Message { .. } | Entry::Consumed { .. } => (Action::Deliver, Action::Send),
-        Entry::Report { .. } | Entry::Refused { .. } => (Action::Deliver, Action::Deliver),
+        Entry::Report { .. } | Entry::Refused { .. } | Entry::Collected { .. } => {
+            (Action::Deliver, Action::Deliver)
+        }
         Entry::Cancel { .. } => (Action::Cancel, Action::Cancel),
         Entry::Decide { decision: Decision::Deny, .. } => (Action::Deny, Action::Deny),
         Entry::Decide { .. } => (Action::Approve, Action::Approve),

@@ -1,7 +1,8 @@
-//! Carries the broker's outbox, long texts and calls over the mesh's links.
+//! Carries the broker's outbox, long texts, code and calls over the mesh's links.
 
 mod calls;
 mod delivery;
+mod parcels;
 mod texts;
 
 use std::{sync::Arc, time::Duration};
@@ -9,6 +10,7 @@ use std::{sync::Arc, time::Duration};
 pub(crate) use calls::{call, call_all};
 use scout_broker::{
     Site,
+    code::Want,
     ledger::{Contact, Meeting},
     wire::{Fetch, Hello, Lane},
 };
@@ -38,6 +40,8 @@ enum Opening {
     Fetch(Fetch),
     /// A call of the API, as a member.
     Call { path: String, json: String },
+    /// Answered with an `Offer` and its pieces. The receiver then sends one empty frame.
+    Parcel(Want),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -96,6 +100,7 @@ async fn converse(node: &Arc<Node>, link: &Arc<Link>) -> Result<(), Break> {
         delivery::send_lane(&session, Lane::Work, resume[0]),
         delivery::send_lane(&session, Lane::Messages, resume[1]),
         texts::fetch_all(&session),
+        parcels::fetch_all(&session),
     )?;
     Ok(())
 }
@@ -163,6 +168,7 @@ async fn serve_stream(session: Arc<Session>, mut stream: Stream) -> Result<(), B
         }
         Ok(Opening::Fetch(fetch)) => drop(texts::serve(&session, fetch, stream).await),
         Ok(Opening::Call { path, json }) => drop(calls::serve(&session, &path, json, stream).await),
+        Ok(Opening::Parcel(want)) => drop(parcels::serve(&session, want, stream).await),
         Ok(Opening::Greeting) | Err(_) => {}
     }
     Ok(())
@@ -216,6 +222,8 @@ mod tests {
         assert_eq!(bytes(Opening::Greeting), [0]);
         assert_eq!(bytes(Opening::Lane(Lane::Messages)), [1, 1]);
         assert_eq!(bytes(Opening::Fetch(fetch)), b"\x02\x16flt-1-0000000000000002\x01\x03");
+        let want = Want { flight: FlightId::new(1, 2), had: Vec::new(), resume: Some((3, 4)) };
+        assert_eq!(bytes(Opening::Parcel(want)), b"\x04\x16flt-1-0000000000000002\x00\x01\x03\x04");
         assert_eq!(
             bytes(Opening::Call { path: "/a".into(), json: "{}".into() }),
             b"\x03\x02/a\x02{}"

@@ -2,6 +2,7 @@
 
 mod conformance;
 mod particulars;
+mod received;
 mod two_hosts;
 
 use std::{

@@ -10,7 +10,7 @@ mod rpc;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::{Failure, Kind, Launch, Request, environment, link::Link};
+use super::{Failure, Kind, Launch, Request, distrust, environment, link::Link};
 use crate::turn::{Approval, ApprovalKind, Decision, Observed, Reason};
 
 /// What the model is told about a denial.
@@ -54,6 +54,9 @@ pub(super) fn spawn(launch: &Launch) -> Result<Option<Spawned>, Failure> {
         Kind::Command | Kind::Echo => return Ok(None),
     };
     let mut command = environment::command(launch)?;
+    if launch.distrusts_project {
+        distrust::configure(launch, &mut command)?;
+    }
     let protocol = configure(launch, &mut command)?;
     Ok(Some((Link::spawn(launch, command)?, protocol)))
 }

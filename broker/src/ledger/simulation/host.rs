@@ -1,6 +1,6 @@
 //! One machine: a ledger that can crash, and workers that outlive it as supervisors do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::{Connection, backup::Backup};
 
@@ -27,13 +27,22 @@ pub(super) struct Host {
     pub spool: BTreeMap<FlightId, String>,
     /// Every launch there ever was, as the workers' own log would show it.
     pub launches: Vec<(FlightId, String)>,
+    /// The flights whose code or changes it has fetched.
+    pub depot: BTreeSet<FlightId>,
     backup: Option<(Connection, BTreeMap<FlightId, String>)>,
 }
 
 impl Host {
     pub(super) fn new(skew: u64) -> Self {
         let ledger = Ledger::new(fresh_store(skew), LIMITS).unwrap();
-        Self { ledger, skew, spool: BTreeMap::new(), launches: Vec::new(), backup: None }
+        Self {
+            ledger,
+            skew,
+            spool: BTreeMap::new(),
+            launches: Vec::new(),
+            depot: BTreeSet::new(),
+            backup: None,
+        }
     }
 
     pub(super) fn records(&self) -> Records<'_> {
@@ -97,6 +106,8 @@ impl Host {
         let flight = self.records().known_flight(id).unwrap();
         let may_start = flight.stopping.is_none() && flight.status.state == State::Waking;
         if may_start && !self.spool.contains_key(id) {
+            let is_sent = flight.job.code.is_some() && !flight.origin.is_here();
+            assert!(!is_sent || self.depot.contains(id), "{id} starts without its code");
             let prompt = self.records().text(id, Part::Prompt).unwrap();
             self.spool.insert(id.clone(), prompt.clone());
             self.launches.push((id.clone(), prompt));

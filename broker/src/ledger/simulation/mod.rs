@@ -1,9 +1,11 @@
 //! Three real ledgers on a made-up network, with made-up workers and a seeded schedule.
 
+mod code;
 mod host;
 mod network;
 mod world;
 
+pub(super) use code::{changes, snapshot};
 pub(super) use world::job;
 use world::{Faults, Trouble, World};
 

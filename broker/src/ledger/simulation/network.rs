@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::world::{World, site};
 use crate::{
+    FlightId,
     ledger::{Contact, Meeting},
     wire::{Batch, Fetch, Hello, Lane},
 };
@@ -33,6 +34,8 @@ pub(super) enum Packet {
     Ack(u64),
     Fetch(Fetch),
     Piece(Fetch, Vec<u8>),
+    Want(FlightId),
+    Parcel(FlightId),
 }
 
 impl World {
@@ -67,13 +70,15 @@ impl World {
                 let (records, now) = (self.hosts[host].records(), self.now + self.hosts[host].skew);
                 let batch = records.batch(&peer, Lane::Work, after, now).unwrap();
                 let fetch = records.next_fetch(&peer).unwrap();
-                let spoke = batch.is_some() || fetch.is_some();
+                let wanted = records.wanted_from(&peer, 2).unwrap();
+                let spoke = batch.is_some() || fetch.is_some() || !wanted.is_empty();
                 if let Some(batch) = batch {
                     self.ends[index].phase =
                         Phase::Open(contact, batch.envelopes.last().unwrap().seq);
                     self.packets.push((index ^ 1, Packet::Batch(batch)));
                 }
                 self.packets.extend(fetch.map(|fetch| (index ^ 1, Packet::Fetch(fetch))));
+                self.packets.extend(wanted.into_iter().map(|id| (index ^ 1, Packet::Want(id))));
                 spoke
             }
             _ => false,
@@ -115,6 +120,11 @@ impl World {
             }
             (Phase::Open(contact, _), Packet::Piece(fetch, piece)) => {
                 self.commit(host, |tx| tx.take_piece(&contact, &fetch, &piece));
+                Ok(None)
+            }
+            (Phase::Open(..), Packet::Want(flight)) => Ok(Some(Packet::Parcel(flight))),
+            (Phase::Open(..), Packet::Parcel(flight)) => {
+                self.take_code(host, flight);
                 Ok(None)
             }
             (Phase::Open(..), Packet::Hello(_) | Packet::Agreed) => Ok(None),

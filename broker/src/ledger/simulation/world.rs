@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use super::{
+    code::{changes, snapshot},
     host::{Crash, Host},
     network::{End as LinkEnd, Packet, Phase},
 };
@@ -165,7 +166,7 @@ impl World {
         for host in &self.hosts {
             let records = host.records();
             let left: u64 = records
-                .value("SELECT open_flights + (SELECT count(*) FROM outbox) FROM store", [])
+                .value("SELECT open_flights + (SELECT count(*) FROM outbox) + (SELECT count(*) FROM parcels) FROM store", [])
                 .unwrap();
             assert_eq!(
                 (left, records.open_flights(None).unwrap()),
@@ -187,6 +188,10 @@ impl World {
             assert_eq!(state, State::Completed, "seed {seed}: a new ask fails after the trouble");
         }
         if self.trouble() == Trouble::None {
+            assert!(
+                (0..HOSTS).all(|host| self.awaits_no_word(host)),
+                "seed {seed}: changes are stuck"
+            );
             let mut last_turn = BTreeMap::new();
             for receipt in self.receipts.iter().filter(|receipt| launches.contains_key(&receipt.id))
             {
@@ -216,6 +221,10 @@ impl World {
             assert!(trouble != Trouble::None, "seed {seed}: {id} is lost");
             return None;
         };
+        let is_home = receipt.from == receipt.to || self.hosts[receipt.from].depot.contains(id);
+        assert!(flight.status.changes.is_none() || is_home, "seed {seed}: {id} lacks its changes");
+        let changed = flight.job.code.is_some() && launched.is_some() && trouble == Trouble::None;
+        assert!(!changed || flight.status.changes.is_some(), "seed {seed}: {id} lost its changes");
         let end = flight.status.outcome.unwrap().end;
         let unseen = trouble == Trouble::StoresRolledBackUnseen;
         let is_true = match &end {
@@ -302,6 +311,7 @@ impl World {
             self.receipts.iter().rfind(|receipt| (receipt.from, receipt.to) == (from, to));
         let session =
             earlier.filter(|_| self.random.u8(..3) == 0).map(|receipt| receipt.session.clone());
+        let code = (session.is_none() && self.random.u8(..3) == 0).then(snapshot);
         let session = session.unwrap_or_else(|| SessionId::new(self.random.u128(..)));
         let word = format!("{:08x} ", self.random.u32(..));
         let repeats = if self.random.u8(..12) == 0 { MAX_INLINE_BYTES / 8 } else { 1 };
@@ -310,12 +320,14 @@ impl World {
         let prompt = word.repeat(repeats);
         let ask = Ask {
             executor: if from == to { Site::HERE } else { site(to) },
-            job: job(session.clone()),
+            job: Job { code, ..job(session.clone()) },
             prompt: prompt.clone(),
             author: Author::Operator,
             request: None,
             folder: None,
             deliver_within_ms,
+            source: None,
+            placement: None,
         };
         let random = self.random.u64(..);
         let id = self.commit(from, |tx| tx.accept(ask, random))?.unwrap().id;
@@ -350,7 +362,8 @@ impl World {
     fn work(&mut self, host: usize) -> bool {
         let started = self.hosts[host].records().at_stage(Stage::Started).unwrap();
         let Some(id) = self.random.choice(started) else { return false };
-        let stopping = self.hosts[host].records().known_flight(&id).unwrap().stopping.is_some();
+        let flight = self.hosts[host].records().known_flight(&id).unwrap();
+        let stopping = flight.stopping.is_some();
         let (outcome, text) = match self.hosts[host].spool.get(&id) {
             None => (Outcome::failed(Reason::Interrupted, ""), String::new()),
             Some(_) if stopping && !self.worked.contains(&id) => {
@@ -365,7 +378,12 @@ impl World {
                 (Outcome::of(End::Completed), answer(prompt))
             }
         };
-        self.commit(host, |tx| tx.finish(&id, None, Observed::default(), outcome, &text));
+        self.commit(host, |tx| {
+            if tx.tree(&flight.job.session)?.is_some() {
+                tx.note_changes(&id, Some(changes()))?;
+            }
+            tx.finish(&id, None, Observed::default(), outcome, &text)
+        });
         true
     }
 }
@@ -395,5 +413,7 @@ pub(in crate::ledger) fn job(session: SessionId) -> Job {
         deadline_ms: None,
         ancestry: Vec::new(),
         labels: Vec::new(),
+        code: None,
+        revision: None,
     }
 }

@@ -27,14 +27,16 @@ pub(in crate::mcp) async fn ask(
     seat: Arc<Seat>,
     request: AskRequest,
     announce: bool,
-) -> Result<(Accepted, Looking), Refusal> {
+) -> Result<(Accepted, Vec<Looking>), Refusal> {
     let accepted = seat.call(&request).await?;
-    let id = &accepted.flight.id;
-    if (announce || !seat.is_worker()) && !seat.asks.0.borrow().contains_key(id) {
-        seat.asks.0.send_modify(|open| open.extend([(id.clone(), 0)]));
-        tokio::spawn(follow(seat.clone(), id.clone(), announce));
+    let mut looking = Vec::new();
+    for FlightView { id, .. } in [&accepted.flight].into_iter().chain(&accepted.others) {
+        if (announce || !seat.is_worker()) && !seat.asks.0.borrow().contains_key(id) {
+            seat.asks.0.send_modify(|open| open.extend([(id.clone(), 0)]));
+            tokio::spawn(follow(seat.clone(), id.clone(), announce));
+        }
+        looking.push(seat.asks.looking_at(id.as_str()));
     }
-    let looking = seat.asks.looking_at(id.as_str());
     Ok((accepted, looking))
 }
 
@@ -123,8 +125,10 @@ async fn ended(seat: &Seat, id: &FlightId) -> Option<FlightView> {
 
 fn heading(flight: &FlightView) -> String {
     let FlightView { target_agent_id, binding_ref, id, summary, .. } = flight;
+    let changed = flight.changes.as_ref().is_some_and(|changes| changes.files > 0);
+    let changes = if changed { " Its changes have come home: see changes_diff." } else { "" };
     one_line(&format!(
-        "Scout: reply from {target_agent_id} to your ask {binding_ref} ({id}): {summary}."
+        "Scout: reply from {target_agent_id} to your ask {binding_ref} ({id}): {summary}.{changes}"
     ))
 }
 

@@ -31,6 +31,7 @@ const CANCEL_WAIT: Duration = Duration::from_secs(15);
 /// Hand work or a question to another coding agent, on any of the user's machines. It starts
 /// without your context, so make `body` complete. Name it with `to` (from agents_search, or
 /// `ref:REF` to continue an earlier ask's session) or `projectPath`; `on` picks the machine.
+/// With both, your working tree goes there, and the agent's `changes` come back.
 /// Returns a receipt at once, or with `wait` the answer if it comes in time.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -75,12 +76,22 @@ impl Tool for Ask {
         let asking = tokio::spawn(live::ask(seat.clone(), self.request(&seat)?, scheduled));
         let asked = asking.await.map_err(|error| Refusal::new("internal", error.to_string()))?;
         let (accepted, _looking) = asked?;
-        let mut flight = accepted.flight;
-        if inline || flight.state.is_final() {
-            flight = look(&seat, flight.id.as_str(), deadline).await?;
+        let mut reports = Vec::new();
+        for mut flight in [accepted.flight].into_iter().chain(accepted.others) {
+            if inline || flight.state.is_final() {
+                flight = look(&seat, flight.id.as_str(), deadline).await?;
+            }
+            let news = news(&seat, &mut flight);
+            let mut report = merged(Accepted::new(flight, None).receipt, news);
+            if let Some(message) = report.get("error").and_then(Value::as_str) {
+                report["error"] = json!({"code": report["reason"], "message": message});
+            }
+            reports.push(report);
         }
-        let news = news(&seat, &mut flight);
-        let mut report = merged(Accepted::new(flight, None).receipt, news);
+        let mut report = reports.remove(0);
+        if !reports.is_empty() {
+            report["others"] = reports.into();
+        }
         report["delivery"] = match (inline, scheduled) {
             (true, _) => "inline",
             (_, true) => "mcp_notification",
@@ -90,9 +101,6 @@ impl Tool for Ask {
         if notify {
             let status = if scheduled { "scheduled" } else { "not_scheduled" };
             report["notification"] = json!({"method": REPLY_NOTIFICATION, "status": status});
-        }
-        if let Some(message) = report.get("error").and_then(Value::as_str) {
-            report["error"] = json!({"code": report["reason"], "message": message});
         }
         Ok(report)
     }
@@ -109,7 +117,8 @@ impl Ask {
             (wishes.to, wishes.project_path) = (None, Some(path));
         }
         let Wishes { to, harness, runtime, profile, on, .. } = &wishes;
-        if to.is_none() && [harness, runtime, profile, on].iter().any(|wish| wish.is_some()) {
+        let means_here = [harness, runtime, profile, on].iter().any(|wish| wish.is_some());
+        if to.is_none() && (means_here || request.worktree) {
             wishes.project_path.get_or_insert(".".into());
         }
         if let Some(path) = &mut wishes.project_path {
@@ -255,6 +264,12 @@ fn news(seat: &Seat, flight: &mut FlightView) -> Value {
     }
     if !flight.denials.is_empty() {
         news["denials"] = json!(flight.denials);
+    }
+    let FlightView { placement, code, checkout, changes, .. } = flight;
+    let about_code =
+        json!({"placement": placement, "code": code, "checkout": checkout, "changes": changes});
+    for (name, value) in about_code.as_object().into_iter().flatten().filter(|it| !it.1.is_null()) {
+        news[name] = value.clone();
     }
     news
 }

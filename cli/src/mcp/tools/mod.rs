@@ -4,6 +4,7 @@
 
 mod agents;
 mod asks;
+mod changes;
 mod messages;
 
 use std::{pin::Pin, sync::Arc};
@@ -22,6 +23,8 @@ pub(super) const ALL: &[Entry] = &[
     entry::<asks::Get>(),
     entry::<asks::Wait>(),
     entry::<asks::Cancel>(),
+    entry::<changes::Diff>(),
+    entry::<changes::Apply>(),
     entry::<messages::SendMessage>(),
     entry::<messages::Reply>(),
     entry::<messages::Inbox>(),

@@ -1,0 +1,330 @@
+//! The checkout that a session works in. It is a repository of its own that borrows the depot's
+//! objects, so nothing that its worker does to branches or settings reaches another.
+
+use std::{
+    fs,
+    path::{Component, Path, PathBuf},
+    time::SystemTime,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Changes, Oid, Parcel, RepositoryId, Yard,
+    capture::{Makings, State},
+    depot::Depot,
+    diff::differences,
+    git::{self, both},
+    history::Tips,
+    names, replace,
+    status::{Checkout, SUBMODULE, Status},
+};
+use crate::{Refusal, SessionId, ledger::Result};
+
+/// Added to the depot's own, which has what git found out about this file system. They win over
+/// the user's settings when the worker runs git.
+const SETTINGS: &str = "[core]\nbare = false\nhooksPath = /dev/null\nfsmonitor = false\n\
+                        autocrlf = false\nexcludesFile = /dev/null\nattributesFile = /dev/null\n\
+                        protectHFS = true\nprotectNTFS = true\n[gc]\nauto = 0\n\
+                        [maintenance]\nauto = false\n";
+/// Wins over the tree's own attributes, so they name no program.
+const ATTRIBUTES: &str = "* !filter !diff !merge\n";
+/// What a git folder holds when no merge, rebase or the like is under way.
+const AT_REST: &str = "HEAD ORIG_HEAD COMMIT_EDITMSG config index info logs objects refs shallow";
+const MAX_NAMED_PATHS: usize = 50;
+
+/// `worktrees/SESSION/` holds the checkout, under the project's name, and a note on it.
+#[derive(Clone, Debug)]
+pub(crate) struct Worktree {
+    pub session: SessionId,
+    repository: RepositoryId,
+    dir: PathBuf,
+}
+
+/// Written when a turn's changes have been taken.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    fingerprint: Vec<u8>,
+    /// Its parcel brings back all of it: there are no ignored files, other branches or the like.
+    plain: bool,
+    /// It holds work that cannot travel.
+    stranded: bool,
+}
+
+impl Yard {
+    pub(crate) fn worktree(&self, repository: &RepositoryId, session: &SessionId) -> Worktree {
+        let dir = self.repository_dir(repository).join("worktrees").join(session.as_str());
+        Worktree { session: session.clone(), repository: repository.clone(), dir }
+    }
+
+    pub(crate) fn worktrees(&self, repository: &RepositoryId) -> Vec<Worktree> {
+        let sessions = names(&self.repository_dir(repository).join("worktrees"));
+        sessions
+            .filter_map(|name| Some(self.worktree(repository, &SessionId::parse(&name)?)))
+            .collect()
+    }
+
+    /// Makes the worktree hold `parcel`, out of `spare` if that is as its last turn left it. It
+    /// appears whole or not at all.
+    pub(crate) fn set_up(
+        &self,
+        worktree: &Worktree,
+        name: &str,
+        parcel: &Parcel,
+        spare: Option<&Worktree>,
+    ) -> Result<()> {
+        let depot = self.depot(&parcel.repository, parcel.commit.format())?;
+        let scratch = self.scratch()?;
+        let (draft, old_git) = (scratch.path().join("draft"), scratch.path().join("old"));
+        let root = draft.join(name);
+        fs::create_dir(&draft)?;
+        let unchanged = || Ok(spare.and_then(|spare| Some((spare, self.unchanged(spare)?))));
+        let ((state, commits), spare) = both(|| depot.open(parcel), unchanged)?;
+        let checkout = self.checkout(&root)?;
+        if let Some((spare, (old, status))) = spare {
+            fs::rename(&spare.dir, scratch.path().join("spare"))?;
+            let old_name = old.root.file_name().unwrap_or_default();
+            fs::rename(scratch.path().join("spare").join(old_name), &root)?;
+            fs::rename(root.join(".git"), &old_git)?;
+            for path in &status.untracked {
+                fs::remove_file(root.join(git::path(path)))?;
+                let mut folders = git::path(path).ancestors().skip(1);
+                folders.all(|dir| dir != Path::new("") && fs::remove_dir(root.join(dir)).is_ok());
+            }
+        }
+        write_git_dir(&root.join(".git"), &depot, &state)?;
+        if old_git.join("index").exists() {
+            fs::rename(old_git.join("index"), root.join(".git/index"))?;
+        }
+        let git = &checkout.git;
+        let check_out = || {
+            git.run(&format!("read-tree --reset -u {}", parcel.files))?;
+            if !state.index.is_empty() {
+                git.feed("update-index -z --index-info", &state.index)?;
+            }
+            if !state.intended.is_empty() {
+                let add =
+                    "--literal-pathspecs add -f -N --pathspec-from-file=- --pathspec-file-nul";
+                git.feed(add, &state.intended)?;
+            }
+            Ok(())
+        };
+        // Until its commits are there, HEAD names nothing, which `read-tree` does not mind.
+        both(|| git.feed("index-pack --stdin", &commits), check_out)?;
+        fs::create_dir_all(worktree.dir.parent().unwrap_or(&worktree.dir))?;
+        Ok(fs::rename(draft, &worktree.dir)?)
+    }
+
+    /// Takes what the worker has made of `sent` into the depot.
+    pub(crate) fn collect(&self, worktree: &Worktree, sent: &Parcel) -> Result<Changes> {
+        let depot = self.depot(&sent.repository, sent.commit.format())?;
+        let gone = || Refusal::new("code_lost", "the worktree is gone");
+        let checkout = self.checkout(&worktree.root().ok_or_else(gone)?)?;
+        // The worker could have changed it.
+        fs::write(checkout.root.join(".git/info/attributes"), ATTRIBUTES)?;
+        let ((was, _), status) = both(|| depot.open(sent), || checkout.status_with_ignored())?;
+        self.check_weight(&checkout, &status)?;
+        let tips = Tips { head: status.head.as_ref(), upstream: was.history.upstream.as_ref() };
+        let moved =
+            (status.head != sent.head).then(|| self.base_to_return(&checkout, &depot, tips));
+        let base = moved.transpose()?;
+        let parents: Vec<_> = base.iter().map(|base| &base.commit).chain([&sent.commit]).collect();
+        let (mut left, mut untracked): (Vec<_>, Vec<_>) =
+            status.untracked.iter().cloned().partition(|path| path.ends_with(b"/"));
+        let capture = |untracked: &[Vec<u8>]| -> Result<_> {
+            let state = State {
+                history: base.as_ref().map_or(&was.history, |base| &base.history).clone(),
+                branch: status.branch.clone(),
+                upstream: was.upstream.clone(),
+                index: Vec::new(),
+                intended: Vec::new(),
+                secrets: Vec::new(),
+            };
+            let (checkout, status, parents) = (&checkout, &status, &parents[..]);
+            let makings = Makings { checkout, status, untracked, parents, state };
+            let (after, edits) = self.capture(&depot, makings, |_| Ok(()))?;
+            Ok((differences(&depot.git, &sent.files, &after.files)?, after, edits.rejected))
+        };
+        let (mut changed, mut after, mut rejected) = capture(&untracked)?;
+        // A file that was sent and that git now ignores has not been deleted.
+        let hidden =
+            changed.iter().filter(|it| it.after.is_none() && checkout.size(&it.path).is_some());
+        let hidden: Vec<_> = hidden.map(|it| it.path.clone()).collect();
+        if !hidden.is_empty() {
+            untracked.extend(hidden);
+            (changed, after, rejected) = capture(&untracked)?;
+        }
+        let linked =
+            changed.iter().filter(|it| it.after.as_ref().is_some_and(|it| it.mode == SUBMODULE));
+        left.extend(linked.map(|it| it.path.clone()).chain(rejected));
+        let (only_usual_refs, other_work) = other_refs(&checkout, &status, &was)?;
+        left.extend(other_work);
+        let at_rest =
+            names(&checkout.root.join(".git")).all(|name| AT_REST.split(' ').any(|it| it == name));
+        let note = Note {
+            fingerprint: checkout.fingerprint(&status),
+            plain: only_usual_refs && at_rest && !status.has_ignored,
+            stranded: !left.is_empty(),
+        };
+        replace(&worktree.note_file(), &serde_json::to_vec(&note).map_err(std::io::Error::from)?)?;
+        let named = |paths: &mut dyn Iterator<Item = &Vec<u8>>| {
+            paths.take(MAX_NAMED_PATHS).map(|path| git::text(path)).collect()
+        };
+        Ok(Changes {
+            before: sent.clone(),
+            after,
+            files: changed.len() as u64,
+            paths: named(&mut changed.iter().map(|it| &it.path)),
+            left: named(&mut left.iter()),
+        })
+    }
+
+    /// Removes the worktree, unless somebody has changed it since its last turn.
+    pub(crate) fn remove(&self, worktree: &Worktree) -> Result<()> {
+        if worktree.root().is_none() || self.unchanged(worktree).is_some() {
+            fs::rename(&worktree.dir, self.scratch()?.path().join("old"))?;
+        }
+        Ok(())
+    }
+
+    /// A worktree that turns out to be changed loses its note, and so is kept from then on.
+    fn unchanged(&self, worktree: &Worktree) -> Option<(Checkout, Status)> {
+        let (note, checkout) = (worktree.note()?, self.checkout(&worktree.root()?).ok()?);
+        let status = checkout.status_with_ignored().ok()?;
+        if checkout.fingerprint(&status) != note.fingerprint {
+            let _ = fs::remove_file(worktree.note_file());
+            return None;
+        }
+        Some((checkout, status))
+    }
+
+    fn checkout(&self, root: &Path) -> Result<Checkout> {
+        let git = self.sealed_git(root, &root.join(".git"))?.with("GIT_WORK_TREE", root);
+        Ok(Checkout { root: root.to_owned(), git: git.set("core.fsync=none") })
+    }
+}
+
+impl Worktree {
+    /// The top of its checkout, if it has been set up.
+    pub(crate) fn root(&self) -> Option<PathBuf> {
+        let mut folders = names(&self.dir).map(|name| self.dir.join(name));
+        folders.find(|dir| dir.join(".git").is_dir())
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.dir.exists()
+    }
+
+    pub(crate) fn repository(&self) -> &RepositoryId {
+        &self.repository
+    }
+
+    /// Where the worker starts. Neither the name nor a link in the tree can lead elsewhere.
+    pub(crate) fn folder(&self, subfolder: &str) -> Result<PathBuf> {
+        let inside = || {
+            let root = self.root()?.canonicalize().ok()?;
+            let plain = |part| matches!(part, Component::Normal(name) if name != ".git");
+            let folder = root.join(subfolder);
+            (Path::new(subfolder).components().all(plain) && folder.canonicalize().ok()? == folder)
+                .then(|| folder.components().collect())
+        };
+        inside().ok_or_else(|| {
+            Refusal::new("session_lost", format!("its worktree has no folder {subfolder:?}"))
+                .next("send the code again with `scout ask --project DIR --on NODE`")
+        })
+    }
+
+    /// When its last turn ended, if the depot has all the work that it then held.
+    pub(crate) fn collected_at(&self) -> Option<SystemTime> {
+        self.note().filter(|note| !note.stranded)?;
+        self.note_file().metadata().ok()?.modified().ok()
+    }
+
+    /// Whether another session could have its files, and this one would notice no difference.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.note().is_some_and(|note| note.plain && !note.stranded)
+    }
+
+    fn note(&self) -> Option<Note> {
+        serde_json::from_slice(&fs::read(self.note_file()).ok()?).ok()
+    }
+
+    fn note_file(&self) -> PathBuf {
+        self.dir.join("note.json")
+    }
+}
+
+/// Whether the checkout has no refs but those that its parcel restores, and the ones whose
+/// commits HEAD lacks.
+fn other_refs(checkout: &Checkout, status: &Status, was: &State) -> Result<(bool, Vec<Vec<u8>>)> {
+    fn count_files(dir: &Path) -> usize {
+        let inside = |name| dir.join(name);
+        names(dir).map(inside).map(|it| if it.is_dir() { count_files(&it) } else { 1 }).sum()
+    }
+    let git_dir = checkout.root.join(".git");
+    let branch = status.branch.as_ref().map(|name| format!("refs/heads/{name}"));
+    let usual = branch.iter().chain(&was.upstream).filter(|name| git_dir.join(name).is_file());
+    if usual.count() == count_files(&git_dir.join("refs")) && !git_dir.join("packed-refs").exists()
+    {
+        return Ok((true, Vec::new()));
+    }
+    let known = [&status.head, &was.history.head, &was.history.upstream].into_iter().flatten();
+    let unmerged: String = known.map(|commit: &Oid| format!(" --no-merged={commit}")).collect();
+    let list = format!("for-each-ref --format=%(refname){unmerged} refs/heads refs/stash");
+    Ok((false, git::lines(&checkout.git.run(&list)?).map(<[u8]>::to_vec).collect()))
+}
+
+/// By hand, since `git init` and its like would be five processes more for every ask.
+fn write_git_dir(dir: &Path, depot: &Depot, state: &State) -> Result<()> {
+    let write = |name: &str, content: &[u8]| {
+        let file = dir.join(name);
+        fs::create_dir_all(file.parent().unwrap_or(dir)).and_then(|()| fs::write(file, content))
+    };
+    let line = |oid: &Oid| format!("{oid}\n");
+    let branch = state.branch.as_ref().map(|name| format!("refs/heads/{name}"));
+    if let Some(name) = branch.iter().chain(&state.upstream).find(|name| !is_ref_name(name)) {
+        return Err(Refusal::new("unsupported_tree", format!("{name:?} is no name for a branch")));
+    }
+    fs::create_dir_all(dir.join("refs"))?;
+    let history = &state.history;
+    for (name, tip) in [(&state.upstream, &history.upstream), (&branch, &history.head)] {
+        if let Some((name, tip)) = name.as_ref().zip(tip.as_ref()) {
+            write(name, line(tip).as_bytes())?;
+        }
+    }
+    let head = branch.map(|name| format!("ref: {name}\n")).or(history.head.as_ref().map(line));
+    write("HEAD", head.unwrap_or_default().as_bytes())?;
+    let mut config = fs::read_to_string(depot.dir.join("config"))? + SETTINGS;
+    if let Some((branch, upstream)) = state.branch.as_ref().zip(state.upstream.as_ref()) {
+        let [branch, upstream] = [branch, upstream].map(|name| name.replace('"', "\\\""));
+        config += &format!("[branch \"{branch}\"]\nremote = .\nmerge = \"{upstream}\"\n");
+    }
+    write("config", config.as_bytes())?;
+    write("info/attributes", ATTRIBUTES.as_bytes())?;
+    let objects = git::quote(depot.objects().as_os_str().as_encoded_bytes());
+    write("objects/info/alternates", &[&objects[..], b"\n"].concat())?;
+    if !history.shallow.is_empty() {
+        write("shallow", history.shallow.iter().map(line).collect::<String>().as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Enough of git's rules that a name stays a file under `refs` and a value in `config`.
+fn is_ref_name(name: &str) -> bool {
+    name.starts_with("refs/")
+        && !name.contains(|c: char| c.is_control() || c == '\\')
+        && name.split('/').all(|part| !part.is_empty() && !part.starts_with('.'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_ref_name;
+
+    #[test]
+    fn a_ref_from_another_node_cannot_name_another_file() {
+        assert!(is_ref_name("refs/heads/fix/größe#2"));
+        for name in ["config", "refs/heads/../../config", "refs//a", "refs/a\n[core]", "/refs/a"] {
+            assert!(!is_ref_name(name), "{name}");
+        }
+    }
+}

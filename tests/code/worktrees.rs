@@ -1,0 +1,115 @@
+//! Worktrees last as long as they are needed, and are reused without a trace.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{Pair, SHOW, handle, said, shell};
+use crate::support::wait_until;
+
+fn folder(flight: &Value) -> &Path {
+    said(flight).lines().next().unwrap().as_ref()
+}
+
+#[test]
+fn a_worktree_is_reused_clean_and_a_follow_up_gets_its_own_back() {
+    let pair = Pair::new();
+    let work = "pwd; ls -i .gitignore; echo c > c; git add c; git commit -qm c; \
+                mkdir d; echo d > d/d; echo 1 >> a.txt; git add a.txt; echo 2 >> a.txt; rm b.txt";
+    let first = pair.run(&format!("{work}; (git log; {SHOW}) > ~/shown"));
+    pair.here("echo other > other");
+    let second = pair.run("pwd; ls -i .gitignore; ls");
+    let lines = |flight| said(flight).lines().collect::<Vec<_>>();
+    assert_eq!(
+        lines(&second)[1..],
+        [lines(&first)[1], "a.txt", "b.txt", "other"],
+        "the same files, cleaned"
+    );
+    assert!(!folder(&first).exists());
+    pair.assert_mirrored();
+
+    let again = pair.follow_up(&first, &format!("pwd; git log; {SHOW}"));
+    assert_eq!(said(&again), format!("{}\n{}", folder(&first).display(), pair.mini.read("shown")));
+    assert_eq!(again["changes"]["paths"], json!(["a.txt", "b.txt", "c", "d/d"]));
+}
+
+#[test]
+fn a_worktree_with_more_than_its_changes_is_left_to_its_session() {
+    let pair = Pair::new();
+    let built = pair.run("echo cache > build.log");
+    let edited = pair.run("pwd; echo 1 > new");
+    shell(&pair.mini, folder(&edited), "echo by hand > new");
+    pair.assert_mirrored();
+    assert_eq!(said(&pair.follow_up(&built, "cat build.log")), "cache\n");
+    assert_eq!(said(&pair.follow_up(&edited, "cat new")), "by hand\n");
+}
+
+#[test]
+fn worktrees_are_cleaned_in_time_but_never_while_work_has_not_come_home() {
+    let pair = Pair::new();
+    pair.mini.configure("[code]\nkeep_worktrees = 1");
+    let stashed =
+        pair.run("pwd; echo 1 >> a.txt; git stash -q; git init -q inner; echo x > inner/x");
+    assert_eq!(stashed["changes"]["left"], json!(["inner/", "refs/stash"]));
+    assert!(pair.scout(&["status", &handle(&stashed)]).ok().contains("Left on mini: refs/stash"));
+    let away = pair.send("pwd > ~/where; until [ -e ~/go ]; do sleep 0.02; done; echo 1 > new");
+    wait_until("it runs", || !pair.mini.read("where").is_empty());
+    pair.laptop.scout(&["node", "stop"]).ok();
+    pair.mini.write("go", "");
+    pair.mini.ended(&away);
+
+    // One that ends later and is cleaned shows that the others' time has passed.
+    let arc = pair.mini.project("arc");
+    let local = pair.mini.json(&[
+        "ask",
+        "--project",
+        arc.to_str().unwrap(),
+        "--worktree",
+        "--harness",
+        "sh",
+        "pwd",
+    ]);
+    wait_until("that one is cleaned", || !folder(&local["flight"]).exists());
+    let awaited = pair.mini.path(pair.mini.read("where").trim());
+    assert!(awaited.join("new").exists() && folder(&stashed).exists());
+
+    let away = pair.completed(&away);
+    wait_until("it is cleaned once its change is home", || !awaited.exists());
+    assert_eq!(said(&pair.follow_up(&away, "cat new")), "1\n");
+    assert!(folder(&stashed).exists());
+}
+
+#[test]
+fn a_local_ask_can_have_a_worktree_too() {
+    let pair = Pair::new();
+    pair.here("echo dirty >> b.txt");
+    let before = pair.everything();
+    for target in [&["--harness", "sh"][..], &["--to", "vox#sh"]] {
+        let ask = [&["--json", "ask", "--worktree", "cat b.txt; rm a.txt"], target].concat();
+        let flight = pair.scout(&ask).json()["flight"].take();
+        assert_eq!((said(&flight), &flight["changes"]["paths"]), ("b\ndirty\n", &json!(["a.txt"])));
+        assert_eq!(pair.everything(), before);
+    }
+    pair.scout(&["ask", "--to", "vox#sh", "--include", "b.txt", "x"])
+        .fails_with(&["--include is for"]);
+}
+
+#[test]
+fn asks_at_once_get_a_worktree_each_and_many_leave_few_packs() {
+    let pair = Pair::new();
+    let send = |n| {
+        pair.here(&format!("echo {n} > n"));
+        pair.send("cat n; cp n copy")
+    };
+    let flights: Vec<_> = (0..30).map(send).collect();
+    for (n, flight) in flights.iter().enumerate() {
+        assert_eq!(said(&pair.completed(flight)), format!("{n}\n"));
+    }
+    for host in [&pair.laptop, &pair.mini] {
+        let packs = || {
+            shell(host, &host.path(".openscout/node/code"), "ls */depot/objects/pack/*.pack; true")
+        };
+        wait_until("the packs are joined", || packs().lines().count() <= 48);
+    }
+    assert!(pair.scout(&["diff", &flights[0]]).ok().ends_with("\n+0\n"));
+}
