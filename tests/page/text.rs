@@ -65,8 +65,13 @@ fn a_huge_or_tangled_answer_is_drawn_a_piece_at_a_time() {
     assert!(first < 40_000 && drawn() > first + 30_000, "{first}");
     phone.misses("section h3");
 
-    for (name, tangle) in [("quotes", "> "), ("lists", "- x"), ("stars", "*a "), ("links", "[a](")]
-    {
+    for (name, tangle) in [
+        ("quotes", "> "),
+        ("lists", "- x"),
+        ("stars", "*a "),
+        ("links", "[a]("),
+        ("escapes", "\x1b"),
+    ] {
         read_back(&scene, &format!("The {name}.\n\n{}", tangle.repeat(100_000)));
         phone.sees(&answer_with(&format!("The {name}.")));
         phone.tap("section .more");

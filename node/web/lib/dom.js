@@ -7,6 +7,8 @@
 // What a terminal would obey, or what would make text read in another order.
 const OBEYED = /\r(?!\n)|[^\P{Cc}\r\n\t]|\p{Bidi_Control}/gu;
 const UNSEEN = /[^\P{Cc}\n\t]|[\p{Cf}\p{Zl}\p{Zp}]/gu;
+const MAX_RUN = 120;
+const LONG_RUN = new RegExp(`[^ \\n]{1,${MAX_RUN}}`, "gu");
 
 /** @param {string} character */
 const spell = (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`;
@@ -63,9 +65,24 @@ function build(element, props, children) {
 export function fill(element, ...children) {
   element.replaceChildren();
   for (const child of children.flat()) {
-    if (child) element.append(typeof child === "string" ? harmless(child) : child);
+    if (child)
+      element.append(...(typeof child === "string" ? breakable(harmless(child)) : [child]));
   }
   return element;
+}
+
+/**
+ * Chromium takes minutes to lay out one very long word of brackets or slashes, so it gets pieces.
+ * @param {string} text
+ */
+function breakable(text) {
+  const pieces = [];
+  let at = 0;
+  for (const { 0: run, index } of text.matchAll(LONG_RUN)) {
+    if (run.length < MAX_RUN) continue;
+    pieces.push(text.slice(at, (at = index + run.length)), document.createElement("wbr"));
+  }
+  return [...pieces, text.slice(at)];
 }
 
 /**

@@ -30,7 +30,8 @@ export function clock(time) {
 }
 
 /** @param {number} milliseconds */
-export const roundTrip = (milliseconds) => `${milliseconds.toFixed(milliseconds < 10 ? 1 : 0)} ms`;
+export const roundTrip = (milliseconds) =>
+  `${milliseconds.toFixed(milliseconds < 10 ? 1 : 0)}\u00a0ms`;
 
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);

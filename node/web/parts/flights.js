@@ -1,7 +1,7 @@
 // How flights and absent nodes appear in lists.
 
 import { h } from "../lib/dom.js";
-import { ago, capital, nameOf } from "../lib/format.js";
+import { ago, nameOf } from "../lib/format.js";
 import { icon } from "./icons.js";
 import { note } from "./pane.js";
 
@@ -77,18 +77,18 @@ export function absence(live, node) {
 }
 
 /**
- * A note for each node that a list cannot speak for.
+ * A note on the nodes that a list cannot speak for.
  * @param {Live} live
  * @param {string} consequence
  * @param {MeshNode[]} nodes
- * @returns {Item[]}
+ * @returns {Item | null}
  */
 export function absentNodes(live, consequence, nodes = live.overview.nodes) {
-  return nodes
-    .filter((node) => !node.current)
-    .map((node) => {
-      const text = ` ${absence(live, node)}. ${capital(consequence)}.`;
-      const make = () => note("offline", h("strong", {}, node.name), text);
-      return { key: node.id, shows: [node.name, text], make };
-    });
+  const absent = nodes.filter((node) => !node.current);
+  if (!absent.length) return null;
+  const names = new Intl.ListFormat("en").format(absent.map(({ name }) => name));
+  const several = absent.some(({ online }) => online) ? "cannot be heard" : "are offline";
+  const text = ` ${absent.length > 1 ? several : absence(live, absent[0])}. ${consequence}`;
+  const make = () => note("offline", h("strong", {}, names), text);
+  return { key: "absent", shows: [names, text], make };
 }

@@ -1,16 +1,18 @@
 // The mesh as a picture, and the same in words.
 
 import { h, patch, svg } from "../lib/dom.js";
-import { capital, roundTrip } from "../lib/format.js";
+import { capital, count, roundTrip } from "../lib/format.js";
 import { absence } from "../parts/flights.js";
 import { note, pane, withCode } from "../parts/pane.js";
 
 const WIDTH = 360;
-/** With more nodes than this, the figures would cover each other. The list still has them. */
-const MAX_LABELLED = 5;
-const MAX_NAME_CHARS = 14;
+/** With more nodes, only this node's round trips fit in the picture. The list has the others. */
+const MAX_ALL_LABELLED = 4;
+/** With more, no figures fit at all. */
+const MAX_ROOMY = 6;
+const MAX_NAME_CHARS = 11;
 
-/** @typedef {{x: number, y: number}} Point */
+/** @typedef {{x: number, y: number, degrees: number}} Place */
 /** @typedef {{a: number, b: number, up: boolean, rttMs?: number | null}} Link */
 
 /** @type {View} */
@@ -51,68 +53,74 @@ function linksOf(nodes) {
 
 /** @param {MeshNode[]} nodes */
 function picture(nodes) {
-  const many = nodes.length > MAX_LABELLED;
-  const height = nodes.length < 3 ? 140 : nodes.length === 3 ? 290 : 340;
-  const radius = Math.min(28, 280 / nodes.length);
-  /** @type {Point[]} */
-  const places = nodes.map((_, index) => {
-    const [x, y] = [WIDTH / 2, nodes.length < 3 ? 58 : 170];
-    if (nodes.length < 3) return { x: x + (index * 2 - nodes.length + 1) * 110, y };
-    const angle = (2 * Math.PI * index) / nodes.length;
-    return { x: x + 130 * Math.sin(angle), y: y - 112 * Math.cos(angle) };
-  });
+  const total = nodes.length;
+  const places = nodes.map((_, index) => place(index, total));
   const links = linksOf(nodes);
   const lines = links.map(({ a, b, up }) => {
     const [{ x: x1, y: y1 }, { x: x2, y: y2 }] = [places[a], places[b]];
-    return svg("line", { class: !up ? "down" : a ? "" : "own", x1, y1, x2, y2 });
+    return svg("line", { class: !up ? "down" : a ? "other" : "own", x1, y1, x2, y2 });
   });
   const labels = links.map(({ a, b, rttMs }) => {
-    if (many || typeof rttMs !== "number") return null;
-    // Off the middle for a diagonal, where another crosses it.
-    const share = b - a === 1 || b - a === nodes.length - 1 ? 0.5 : 0.34;
-    const [x, y] = /** @type {const} */ (["x", "y"]).map(
-      (axis) => places[a][axis] + (places[b][axis] - places[a][axis]) * share,
-    );
+    if (total > (a ? MAX_ALL_LABELLED : MAX_ROOMY) || typeof rttMs !== "number") return null;
+    // The diagonals of a square cross in their middles.
+    const share = total === 4 && b - a === 2 ? 0.34 : 0.5;
+    const [from, to] = [places[a], places[b]];
+    const [x, y] = [from.x + (to.x - from.x) * share, from.y + (to.y - from.y) * share];
     const pill = svg("rect", { x: x - 25, y: y - 10, width: 50, height: 20, rx: 10 });
     return svg("g", "rtt", pill, svg("text", { x, y }, roundTrip(rttMs)));
   });
-  const marks = nodes.map((node, at) => mark(node, places[at], radius, nodes.length > 2));
+  const marks = nodes.map((node, at) => mark(node, places[at], total));
   const online = nodes.filter((node) => node.online).length;
-  const label = `${online} of ${nodes.length} nodes are online. The list below has their links.`;
-  const props = { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": label };
+  const props = {
+    class: total > MAX_ROOMY && "crowded",
+    viewBox: `0 0 ${WIDTH} ${total < 3 ? 140 : total === 3 ? 304 : WIDTH}`,
+    role: "img",
+    "aria-label": `${online} of ${total} nodes are online. The list below has their links.`,
+  };
   return svg("svg", props, lines, labels, marks);
+}
+
+/**
+ * In a row, or round a circle from its top.
+ * @param {number} index
+ * @param {number} total
+ * @returns {Place}
+ */
+function place(index, total) {
+  const middle = WIDTH / 2;
+  if (total < 3) return { x: middle + (index * 2 - total + 1) * 110, y: 58, degrees: 180 };
+  const angle = (2 * Math.PI * index) / total;
+  const [across, up] = total > MAX_ROOMY ? [98, 98] : [130, 120];
+  const [x, y] = [middle + across * Math.sin(angle), middle - up * Math.cos(angle)];
+  return { x, y, degrees: (360 * index) / total };
 }
 
 /**
  * A ring that fills with the node's load.
  * @param {MeshNode} node
- * @param {Point} point
- * @param {number} r
- * @param {boolean} inCircle
+ * @param {Place} place
+ * @param {number} total
  */
-function mark({ name, load, current, online, local }, { x, y }, r, inCircle) {
+function mark({ name, load, current, online, local }, { x, y, degrees }, total) {
+  const roomy = total <= MAX_ROOMY;
+  const r = roomy ? 28 : Math.min(13, 220 / total);
   const busy = current && load ? Math.min(1, load.running / load.slots) : 0;
-  const arc = {
-    class: "arc",
-    r,
-    pathLength: 1,
-    "stroke-dasharray": `${busy} 1`,
-    transform: "rotate(-90)",
-  };
+  const arc = { r, pathLength: 1, "stroke-dasharray": `${busy} 1`, transform: "rotate(-90)" };
   const figure = current && load ? `${load.running}/${load.slots}` : online ? "…" : "offline";
   const short = name.length > MAX_NAME_CHARS ? `${name.slice(0, MAX_NAME_CHARS - 1)}…` : name;
-  const above = inCircle && y < 160;
+  // In a crowd the names are spokes, turned so that none is upside down.
+  const side = degrees < 180 ? 1 : -1;
+  const label = roomy
+    ? { y: (r + 15) * (degrees < 90 || degrees > 270 ? -1 : 1) }
+    : { x: (r + 6) * side, transform: `rotate(${degrees - 90 * side})` };
+  const anchor = roomy ? "" : side > 0 ? "start" : "end";
   return svg(
     "g",
     { class: `node ${!online ? "away" : local ? "local" : ""}`, transform: `translate(${x} ${y})` },
     svg("circle", { r }),
-    busy > 0 && svg("circle", arc),
-    r > 20 && svg("text", "load", figure),
-    svg(
-      "text",
-      { class: "name", y: (r + 15) * (above ? -1 : 1), "font-size": Math.min(13, r * 0.8) },
-      short,
-    ),
+    busy > 0 && svg("circle", { class: "arc", ...arc }),
+    roomy && svg("text", "load", figure),
+    svg("text", { class: `name ${anchor}`, ...label }, short),
   );
 }
 
@@ -127,8 +135,9 @@ function nodeRow(live, node) {
     const link = node.links.find(({ to }) => to === id);
     return link ? [link.rttMs ? `${name} ${roundTrip(link.rttMs)}` : name] : [];
   });
+  const linked = links.length < MAX_ROOMY ? links.join(", ") : count(links.length, "node");
   const lines = current
-    ? [work, links.length > 0 && `Linked to ${links.join(", ")}`]
+    ? [work, linked && `Linked to ${linked}`]
     : [capital(absence(live, node).replace(/^is /, "")), work && `Last known: ${work}`];
   const figure = local ? "this node" : node.online && rttMs ? roundTrip(rttMs) : "";
   const make = () => {

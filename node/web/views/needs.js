@@ -1,7 +1,6 @@
 // What waits for the user, on any node.
 
 import { h, patch } from "../lib/dom.js";
-import { count } from "../lib/format.js";
 import { approvalCards } from "../parts/approval.js";
 import { absentNodes, flightRow, isOpen } from "../parts/flights.js";
 import { empty, needsControl, pane } from "../parts/pane.js";
@@ -18,13 +17,14 @@ export function needs({ live, signal }) {
     const { flights, nodes } = live.overview;
     // The oldest first, so that a new request moves none of those on the screen.
     const waiting = flights.toReversed().flatMap((it) => approvalCards(live, it, { linked: true }));
-    const known = live.connected ? nodes.filter((node) => node.current).length : 0;
-    const text = known
-      ? `No agent on ${known === nodes.length ? "any node" : count(known, "online node")} waits for you.`
-      : "Nothing waited when the connection was lost.";
-    const make = () => empty("done", known === nodes.length ? "All clear" : "Nothing known", text);
+    const [title, text] = !live.connected
+      ? ["Nothing to answer", "No agent waited for you when the connection was lost."]
+      : nodes.every((node) => node.current)
+        ? ["All clear", "No agent on any node waits for you."]
+        : ["Nothing to answer", "No agent waits for you on the nodes that can be heard."];
+    const make = () => empty("done", title, text);
     patch(cards, waiting.length ? waiting : [{ key: "none", shows: text, make }]);
-    patch(notes, absentNodes(live, "its new requests cannot be seen"));
+    patch(notes, [absentNodes(live, "New requests there cannot be seen.")]);
     const open = flights.filter((flight) => isOpen(flight) && !flight.approvals.length);
     patch(
       rows,

@@ -46,7 +46,7 @@ export function work({ live, signal }) {
     const none = !listed.length && chosen.some((node) => node.current);
     const cut = "Only the newest open asks are listed. `scout status --all` has more.";
     patch(notes, [
-      ...absentNodes(live, "its work is shown as last known", chosen),
+      absentNodes(live, "Work there is shown as last known.", chosen),
       chosen.some((node) => node.truncated) && {
         key: "cut",
         make: () => note("queued", withCode(cut)),
