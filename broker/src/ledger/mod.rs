@@ -166,6 +166,21 @@ impl Tx<'_> {
         Ok(result)
     }
 
+    /// The same without a savepoint, which copies each page that `work` touches. If `work` fails
+    /// after it has written, the whole transaction is lost.
+    pub(crate) fn attempt_unguarded<T>(
+        &mut self,
+        work: impl FnOnce(&mut Tx) -> Result<T>,
+    ) -> Result<Result<T>> {
+        let before = self.sql.total_changes();
+        match work(self) {
+            Err(refusal) if self.sql.is_autocommit() || self.sql.total_changes() != before => {
+                Err(refusal)
+            }
+            result => Ok(result),
+        }
+    }
+
     fn contact(&self, peer: &Site) -> Option<Arc<Contact>> {
         self.memory.contacts.get(peer)?.upgrade()
     }

@@ -28,7 +28,8 @@ pub struct Draft {
 }
 
 impl Tx<'_> {
-    /// Stores a message and queues it for the other nodes that it is for.
+    /// Stores a message and queues it for the other nodes that it is for. It refuses only before
+    /// its first write.
     pub fn send_message(&mut self, draft: Draft) -> Result<Message> {
         let Draft { post, body, destinations, author, request } = draft;
         if let Some(request) = &request
@@ -36,9 +37,10 @@ impl Tx<'_> {
         {
             return Ok(message);
         }
+        let peers = || destinations.iter().filter(|site| !site.is_here());
+        peers().try_for_each(|peer| self.check_backlog(peer))?;
         let mut entries = Vec::new();
-        for peer in destinations.iter().filter(|site| !site.is_here()) {
-            self.check_backlog(peer)?;
+        for peer in peers() {
             let entry = Entry::Message { post: Box::new(post.clone()), body: body.clone() };
             entries.push((peer.clone(), self.post(peer, author, entry, None)?));
         }

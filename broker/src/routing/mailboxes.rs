@@ -60,47 +60,43 @@ impl SendRequest {
     }
 }
 
-/// The node whose mailbox `address` names. `homes` are those where that name has sent or read.
-pub(crate) fn find_mailbox<'a>(
-    places: &'a [Place],
-    address: &Address,
-    homes: &[Site],
-) -> Result<&'a Place, Refusal> {
-    let name = &address.name;
+/// The nodes on which `address` may lie.
+pub(crate) fn searched<'a>(places: &'a [Place], address: &Address) -> Result<&'a [Place], Refusal> {
     // The id of an agent with no branch is `name.node`.
     let unkeyed = address.workspace.as_ref().filter(|part| places.iter().any(|p| p.name == **part));
-    let node = address.node.as_ref().or(unkeyed);
-    let searched = match node {
-        Some(node) => std::slice::from_ref(find_node(places, node)?),
-        None => places,
-    };
-    let holders = |has: &dyn Fn(&Place) -> bool| searched.iter().filter(|p| has(p)).collect();
-    // An agent outranks somebody who only used its name.
-    let mut found: Vec<_> = holders(&|place| {
-        name == OPERATOR || place.directory.as_ref().is_some_and(|known| known.has_mailbox(name))
-    });
-    if found.is_empty() {
-        found = holders(&|place| {
-            homes.contains(&place.site)
-                || place.directory.as_ref().is_some_and(|known| known.mailboxes.contains(name))
-        });
+    match address.node.as_ref().or(unkeyed) {
+        Some(node) => Ok(std::slice::from_ref(find_node(places, node)?)),
+        None => Ok(places),
     }
+}
+
+/// The one of `searched` that `holds` the mailbox. This node wins over others.
+pub(crate) fn find_mailbox(
+    searched: &[Place],
+    name: &str,
+    holds: impl Fn(&Place) -> bool,
+) -> Result<Option<Site>, Refusal> {
+    let found: Vec<_> = searched.iter().filter(|place| holds(place)).collect();
     match found[..] {
-        [place] => Ok(place),
-        [first, ..] if first.site.is_here() => Ok(first),
-        [] => {
-            let names = searched.iter().flat_map(Place::agents).map(|agent| agent.name.as_str());
-            let on = node.map(|node| format!(" on {node}")).unwrap_or_default();
-            let hint = suggestion(name, names.chain([OPERATOR]));
-            Err(Refusal::new("unknown_target", format!("nobody is named {name}{on}{hint}")).next(
-                "`scout who` lists the agents; any other name exists once it has sent a message \
-                 or run `scout inbox --as NAME`",
-            ))
+        [first, _, ..] if !first.site.is_here() => {
+            let addresses = found.iter().map(|p| format!("{name}.node:{}", p.qualifier(searched)));
+            Err(Refusal::new("ambiguous_target", format!("several agents are named {name}"))
+                .candidates(addresses)
+                .next("run `scout send --to` with one of these"))
         }
-        _ => Err(Refusal::new("ambiguous_target", format!("several agents are named {name}"))
-            .candidates(
-                found.iter().map(|place| format!("{name}.node:{}", place.qualifier(places))),
-            )
-            .next("run `scout send --to` with one of these")),
+        _ => Ok(found.first().map(|place| place.site.clone())),
     }
+}
+
+pub(crate) fn unknown_mailbox(searched: &[Place], name: &str) -> Refusal {
+    let names = searched.iter().flat_map(Place::agents).map(|agent| agent.name.as_str());
+    let hint = suggestion(name, names.chain([OPERATOR]));
+    let on = match searched {
+        [place] => format!(" on {}", place.name),
+        _ => String::new(),
+    };
+    Refusal::new("unknown_target", format!("nobody is named {name}{on}{hint}")).next(
+        "`scout who` lists the agents; any other name exists once it has sent a message or run \
+         `scout inbox --as NAME`",
+    )
 }

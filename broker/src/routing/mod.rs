@@ -9,7 +9,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use mailboxes::SendRequest;
-pub(crate) use mailboxes::find_mailbox;
+pub(crate) use mailboxes::{find_mailbox, searched, unknown_mailbox};
 pub use request::{AskRequest, Spread, Wishes, label_name};
 pub use runtime::EFFORTS;
 pub(crate) use runtime::{check_offer, choose};

@@ -7,11 +7,12 @@ use tokio::time::{Instant, timeout_at};
 use super::{Broker, Sender};
 use crate::{
     Directory, Handle, Refusal, SessionId, Site,
-    address::Target,
+    address::{Address, Target},
     flight::Flight,
     ids,
     ledger::{Draft, Records, Result},
     message::{self, Audience, Message, MessageId, OPERATOR, Post},
+    projects::Catalog,
     routing::{self, Place, SendRequest},
     wire::Author,
 };
@@ -79,7 +80,7 @@ impl Broker {
         let author = sender.author;
         let body = std::mem::take(&mut request.body);
         let draft = Draft { post, body, destinations, author, request: key };
-        self.store.write(move |tx| tx.send_message(draft)).await
+        self.store.write_unguarded(move |tx| tx.send_message(draft)).await
     }
 
     /// A worker speaks for its project.
@@ -130,22 +131,21 @@ impl Broker {
                      broadcast`",
                 ));
             }
-            (Some(to), None, earlier) => (self.unalias(to.parse()?, places).await?, earlier),
+            (Some(to), None, earlier) => (to.parse()?, earlier),
         };
-        let recipient = match &target {
+        if let Target::Agent(address) = &target
+            && let Some(site) = self.agent_at(address, places).await?
+        {
+            return Ok((Recipient::Mailbox(address.name.clone(), site), earlier));
+        }
+        let recipient = match &self.unalias(target, places).await? {
             Target::Ref(handle) => return Ok(self.earlier(handle, sender)?.answered()),
             Target::Channel(name) => Recipient::Channel(message::channel_name(name)?),
             Target::Project(path) => {
                 Recipient::Mailbox(self.project_at(path).await?.name, Site::HERE)
             }
             Target::Agent(address) => {
-                let homes = self.store.read(|records| records.homes_of(&address.name))?;
-                let mut places = self.with_own_names(places, &address.name).await;
-                if routing::find_mailbox(&places, address, &homes).is_err() {
-                    places[0].directory = Some(Arc::new(self.directory().await));
-                }
-                let place = routing::find_mailbox(&places, address, &homes)?;
-                Recipient::Mailbox(address.name.clone(), place.site.clone())
+                Recipient::Mailbox(address.name.clone(), self.home_of(address, places).await?)
             }
             named => {
                 let session = self.find_session(named)?;
@@ -154,6 +154,44 @@ impl Broker {
             }
         };
         Ok((recipient, earlier))
+    }
+
+    /// Where the agent of that name is. For most messages it touches neither the store nor the disk.
+    async fn agent_at(&self, address: &Address, places: &[Place]) -> Result<Option<Site>> {
+        let (name, searched) = (&address.name, routing::searched(places, address)?);
+        let lists =
+            |catalog: &Catalog| catalog.projects.iter().any(|project| project.name == *name);
+        let known = self.catalog.lock().as_deref().is_some_and(lists);
+        let here = searched[0].site.is_here()
+            && (known
+                || self.attending().iter().any(|live| live.name == *name)
+                || lists(&*self.catalog(false).await));
+        routing::find_mailbox(searched, name, |place| match &place.directory {
+            _ if name == OPERATOR => true,
+            _ if place.site.is_here() => here,
+            directory => directory.as_ref().is_some_and(|known| known.has_mailbox(name)),
+        })
+    }
+
+    /// An agent outranks somebody who has only sent or read under its name.
+    async fn home_of(&self, address: &Address, places: &[Place]) -> Result<Site> {
+        if let Some(site) = self.agent_at(address, places).await? {
+            return Ok(site);
+        }
+        let name = &address.name;
+        let homes = self.store.read(|records| records.homes_of(name))?;
+        let uses = |place: &Place| {
+            homes.contains(&place.site)
+                || place.directory.as_ref().is_some_and(|known| known.mailboxes.contains(name))
+        };
+        if let Some(site) = routing::find_mailbox(routing::searched(places, address)?, name, uses)?
+        {
+            return Ok(site);
+        }
+        // This searches the folders anew, so the caller's second try may find it.
+        let mut places = places.to_vec();
+        places[0].directory = Some(Arc::new(self.directory().await));
+        Err(routing::unknown_mailbox(routing::searched(&places, address)?, name))
     }
 
     /// `places`, with a directory for this node that is true as far as `name` goes.

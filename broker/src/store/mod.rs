@@ -47,15 +47,27 @@ trait Pending: Send {
     fn reply(self: Box<Self>, commit: Result<()>);
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Manner {
+    Usual,
+    Unguarded,
+    Unhurried,
+}
+
 struct Write<F, T> {
     work: Option<F>,
+    manner: Manner,
     result: Option<Result<T>>,
     reply: oneshot::Sender<Result<T>>,
 }
 
 impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Pending for Write<F, T> {
     fn run(&mut self, tx: &mut Tx) -> Result<()> {
-        self.result = self.work.take().map(|work| tx.attempt(work)).transpose()?;
+        let attempt = |work| match self.manner {
+            Manner::Unguarded => tx.attempt_unguarded(work),
+            Manner::Usual | Manner::Unhurried => tx.attempt(work),
+        };
+        self.result = self.work.take().map(attempt).transpose()?;
         Ok(())
     }
 
@@ -107,13 +119,21 @@ impl Store {
         T: Send + 'static,
         F: FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     {
-        let result = self.queue(work, true);
+        let result = self.queue(work, Manner::Usual);
         async { result.await.unwrap_or_else(|_| Err(Refusal::stopping())) }
+    }
+
+    /// A cheaper write, for work that refuses only before it has changed anything.
+    pub async fn write_unguarded<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.queue(work, Manner::Unguarded).await.unwrap_or_else(|_| Err(Refusal::stopping()))
     }
 
     /// For work that is safe to lose: it rides along with the next commit.
     pub fn write_unhurried(&self, work: impl FnOnce(&mut Tx) -> Result<()> + Send + 'static) {
-        self.queue(work, false);
+        self.queue(work, Manner::Unhurried);
     }
 
     /// Reads what is committed. Every query is an index seek with a limit, and the writer never
@@ -134,11 +154,11 @@ impl Store {
     fn queue<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
-        hurried: bool,
+        manner: Manner,
     ) -> oneshot::Receiver<Result<T>> {
         let (reply, result) = oneshot::channel();
-        let job = Box::new(Write { work: Some(work), result: None, reply });
-        let _ = self.jobs.send(Message::Write { job, hurried });
+        let job = Box::new(Write { work: Some(work), manner, result: None, reply });
+        let _ = self.jobs.send(Message::Write { job, hurried: manner != Manner::Unhurried });
         result
     }
 }
