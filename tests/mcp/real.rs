@@ -77,6 +77,16 @@ fn a_message_wakes_a_session_that_never_used_a_tool(harness: &'static str) {
     );
 }
 
+for_harnesses!(a_session_without_a_daemon_is_woken_once_it_has_used_a_tool: codex);
+fn a_session_without_a_daemon_is_woken_once_it_has_used_a_tool(harness: &'static str) {
+    let rig = Rig::new(harness);
+    let terminal = Terminal::with_flags(&rig, "--no-daemon");
+    terminal.enter(&tool(harness, "whoami", json!({})).prompt());
+    wakeable_session(&rig.host);
+    rig.host.scout(&["send", "--to", "vox", "wake up"]).ok();
+    assert_eq!(terminal.model_hears("wake up").matches("wake up").count(), 1);
+}
+
 for_harnesses!(follow_ups_during_a_turn_arrive_once_and_in_order: claude codex);
 fn follow_ups_during_a_turn_arrive_once_and_in_order(harness: &'static str) {
     let rig = Rig::new(harness);
@@ -130,6 +140,10 @@ struct Terminal<'a>(&'a Rig, Tmux<'a>);
 
 impl<'a> Terminal<'a> {
     fn open(rig: &'a Rig) -> Self {
+        Self::with_flags(rig, "")
+    }
+
+    fn with_flags(rig: &'a Rig, flags: &str) -> Self {
         let (host, project) = (&rig.host, rig.host.path("dev/vox"));
         let project = project.to_str().unwrap();
         let onboarded = json!({
@@ -151,7 +165,7 @@ impl<'a> Terminal<'a> {
                 "codex"
             }
         };
-        Self(rig, Tmux::start(host, (200, 50), project, command))
+        Self(rig, Tmux::start(host, (200, 50), project, &format!("{command} {flags}")))
     }
 
     fn enter(&self, prompt: &str) {

@@ -3,12 +3,12 @@
 use std::{io, process::Stdio, time::Duration};
 
 use futures_util::{SinkExt, StreamExt};
-use scout_broker::harness::TOOL_SERVER;
+use scout_broker::{harness::TOOL_SERVER, ids};
 use scout_node::{VERSION, api::Reach};
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    process::Command,
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Join},
+    process::{Child, ChildStdin, ChildStdout, Command},
     time::timeout,
 };
 use tokio_tungstenite::{WebSocketStream, client_async, tungstenite::Message};
@@ -30,17 +30,8 @@ pub(super) fn thread_in(meta: &Value) -> Option<(String, Reach)> {
 /// Codex names a server's thread only in a tool call. So this has its daemon call `whoami` in each
 /// open session, and one of those calls arrives at this process.
 pub(super) async fn call_the_roll() -> io::Result<()> {
-    let mut proxy = codex(&["app-server", "proxy"]);
-    let mut proxy = proxy.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let (output, input) =
-        proxy.stdout.take().zip(proxy.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     timeout(ROLL_CALL_LIMIT, async {
-        // The address only fills the handshake. The bytes go through the proxy's pipes.
-        let connected = client_async("ws://localhost/", tokio::io::join(output, input)).await;
-        let mut daemon = Daemon { socket: connected.map_err(io::Error::other)?.0, calls: 0 };
-        daemon
-            .call("initialize", json!({"clientInfo": {"name": "scout", "version": VERSION}}))
-            .await?;
+        let mut daemon = Server::shared().await?;
         let loaded = daemon.call("thread/loaded/list", json!({})).await?;
         let mut threads: Vec<_> =
             loaded["data"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
@@ -58,40 +49,100 @@ pub(super) async fn call_the_roll() -> io::Result<()> {
     .await?
 }
 
+/// Does what `codex queue` does, whose argument would show the text to every user of the machine.
 pub(super) async fn queue(thread: &str, text: &str) -> io::Result<()> {
-    let message = format!("--message={}", text.replace('\0', "\u{fffd}"));
-    let mut command = codex(&["queue", &format!("--thread={thread}"), &message]);
-    let queued = timeout(QUEUE_LIMIT, command.output()).await??;
-    match queued.status.success() {
-        true => Ok(()),
-        false => Err(io::Error::other(String::from_utf8_lossy(&queued.stderr).trim())),
-    }
+    timeout(QUEUE_LIMIT, async {
+        // A session that runs without the daemon finds the queue by itself, some seconds later.
+        let mut server = match Server::shared().await {
+            Ok(daemon) => daemon,
+            Err(_) => Server::private().await?,
+        };
+        let (id, input) =
+            (format!("{:032x}", ids::random()), json!([{"type": "text", "text": text}]));
+        let add = json!({"threadId": thread, "clientUserMessageId": id, "input": input});
+        match server.call("thread/queue/add", add).await? {
+            Value::Null => Err(io::Error::other("Codex refused to queue it")),
+            _ => Ok(()),
+        }
+    })
+    .await?
 }
 
-fn codex(args: &[&str]) -> Command {
-    let mut command = Command::new("codex");
-    command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
-    command
-}
-
-struct Daemon<S> {
-    socket: WebSocketStream<S>,
+struct Server {
+    wire: Wire,
     calls: u64,
+    _process: Child,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Daemon<S> {
+enum Wire {
+    Frames(Box<WebSocketStream<Pipes>>),
+    Lines(BufReader<Pipes>),
+}
+
+type Pipes = Join<ChildStdout, ChildStdin>;
+
+impl Server {
+    async fn shared() -> io::Result<Self> {
+        let (process, pipes) = spawn(&["app-server", "proxy"])?;
+        // The address only fills the handshake. The bytes go through the proxy's pipes.
+        let (socket, _) = client_async("ws://localhost/", pipes).await.map_err(io::Error::other)?;
+        Self::greet(process, Wire::Frames(socket.into())).await
+    }
+
+    async fn private() -> io::Result<Self> {
+        let (process, pipes) = spawn(&["app-server"])?;
+        Self::greet(process, Wire::Lines(BufReader::new(pipes))).await
+    }
+
+    async fn greet(process: Child, wire: Wire) -> io::Result<Self> {
+        let mut server = Self { wire, calls: 0, _process: process };
+        let client = json!({"name": "scout", "version": VERSION});
+        let hello = json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
+        server.call("initialize", hello).await?;
+        Ok(server)
+    }
+
     /// The result, which is null if the call was refused.
     async fn call(&mut self, method: &str, params: Value) -> io::Result<Value> {
         self.calls += 1;
-        let request = json!({"id": self.calls, "method": method, "params": params});
-        self.socket.send(Message::text(request.to_string())).await.map_err(io::Error::other)?;
-        while let Some(frame) = self.socket.next().await {
-            let frame = frame.map_err(io::Error::other)?.into_data();
-            let mut reply: Value = serde_json::from_slice(&frame).unwrap_or_default();
+        self.wire.send(json!({"id": self.calls, "method": method, "params": params})).await?;
+        loop {
+            let mut reply: Value =
+                serde_json::from_slice(&self.wire.next().await?).unwrap_or_default();
             if reply["id"] == self.calls && reply["method"].is_null() {
                 return Ok(reply["result"].take());
             }
         }
-        Err(io::ErrorKind::UnexpectedEof.into())
     }
+}
+
+impl Wire {
+    async fn send(&mut self, message: Value) -> io::Result<()> {
+        match self {
+            Self::Frames(socket) => {
+                socket.send(Message::text(message.to_string())).await.map_err(io::Error::other)
+            }
+            Self::Lines(pipes) => pipes.write_all(format!("{message}\n").as_bytes()).await,
+        }
+    }
+
+    async fn next(&mut self) -> io::Result<Vec<u8>> {
+        let message = match self {
+            Self::Frames(socket) => {
+                let frame = socket.next().await.transpose().map_err(io::Error::other)?;
+                frame.map(|frame| frame.into_data().into())
+            }
+            Self::Lines(pipes) => pipes.split(b'\n').next_segment().await?,
+        };
+        message.ok_or(io::ErrorKind::UnexpectedEof.into())
+    }
+}
+
+fn spawn(args: &[&str]) -> io::Result<(Child, Pipes)> {
+    let mut command = Command::new("codex");
+    command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut process = command.kill_on_drop(true).spawn()?;
+    let pipes = process.stdout.take().zip(process.stdin.take());
+    let (output, input) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+    Ok((process, tokio::io::join(output, input)))
 }

@@ -26,7 +26,7 @@ use tokio::{
 use super::codex;
 use crate::{agents::variable, mcp::seat::Push, output};
 
-/// More would flood the model's context, and one argument of a command holds only 128 KiB.
+/// More would flood the model's context.
 const MAX_WAKE_BYTES: usize = 32 << 10;
 /// After a wake has failed, mail goes to other sessions for this long.
 const REST: Duration = Duration::from_secs(30);
@@ -46,7 +46,7 @@ enum Route {
         socket: PathBuf,
         token: Option<String>,
     },
-    /// `codex queue`, once the thread is known.
+    /// Codex's queue of turns, once the thread is known.
     Queue(OnceLock<String>),
     Push(Push),
     None,
