@@ -31,3 +31,4 @@ mod node;
 mod page;
 mod support;
 mod tui;
+mod upkeep;

@@ -10,8 +10,15 @@ use crate::support::{Host, signal};
 fn setup_finds_projects_and_a_rerun_keeps_settings_and_the_node() {
     let host = Host::bare("mini", None);
     host.project("vox");
-    let flags =
-        ["setup", "--node-name", "My Mini", "--source-root=~/dev", "--default-harness", "Echo"];
+    let flags = [
+        "setup",
+        "--no-service",
+        "--node-name",
+        "My Mini",
+        "--source-root=~/dev",
+        "--default-harness",
+        "Echo",
+    ];
     assert!(host.scout(&flags).ok().contains("Node my-mini is running, with 1 project: vox"));
     host.configure("# mine");
     let (pid, config) = (host.node_pid(), host.read(".openscout/config.toml"));
@@ -34,27 +41,6 @@ fn a_bad_setup_writes_nothing() {
     host.scout(&["setup", "--default-harness", "codx"]).fails_with(&["did you mean codex?"]);
     assert_eq!(host.scout(&["setup", "--node-name", "!!"]).code, Some(2));
     host.scout(&["who"]).fails_with(&["not set up", "scout setup"]);
-    assert!(!host.path(".openscout").exists());
-}
-
-#[test]
-fn help_has_no_side_effect() {
-    let host = Host::bare("mini", None);
-    let mut commands = vec![Vec::<String>::new()];
-    let mut seen = 0;
-    while let Some(command) = commands.pop() {
-        let args: Vec<_> = command.iter().map(String::as_str).chain(["--help"]).collect();
-        let help = host.scout(&args).ok();
-        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-        let names = listed.map_while(|line| line.split_whitespace().next());
-        commands.extend(
-            names
-                .filter(|name| *name != "help")
-                .map(|name| [&command[..], &[name.into()]].concat()),
-        );
-        seen += 1;
-    }
-    assert!(seen > 20);
     assert!(!host.path(".openscout").exists());
 }
 

@@ -27,7 +27,7 @@ pub use ids::{FlightId, Handle, SessionId, Site};
 pub use refusal::Refusal;
 pub use service::{
     AliasChange, Attendance, Broker, Changes, Fetching, LiveOutput, LiveSession, Meter, Plan,
-    Sender, Transfer, unknown_alias,
+    Pruned, Sender, Transfer, unknown_alias,
 };
 pub use settings::{Limits, Profile, Settings};
-pub use store::Store;
+pub use store::{Depth, Store, StoreFile};

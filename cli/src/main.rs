@@ -6,6 +6,7 @@ mod chat;
 mod demo;
 mod flights;
 mod gateway;
+mod help;
 mod latest;
 mod mcp;
 mod mesh;
@@ -18,15 +19,16 @@ mod setup;
 mod terminal;
 mod text_file;
 mod tui;
+mod upkeep;
 
 use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use scout_node::{Client, Home, Refusal};
 
 /// Hand work to any coding agent on any of your machines
 #[derive(Parser)]
-#[command(name = "scout", version, after_help = "Start with `scout setup --source-root ~/dev`.")]
+#[command(name = "scout", bin_name = "scout", version, disable_help_subcommand = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -112,6 +114,22 @@ enum Command {
     /// Start, stop and inspect this machine's node
     #[command(subcommand)]
     Node(node::Command),
+    /// Check the node, harnesses and links, and say what to do
+    Doctor(upkeep::Doctor),
+    /// Show and change settings
+    Config(upkeep::Config),
+    /// Write a config file that shows the defaults, and start nothing
+    Init(upkeep::Init),
+    /// Save the store, key, trust and config in one file, while the node runs
+    Backup(upkeep::Backup),
+    /// Put a backup in place of this node's store, key, trust and config
+    Restore(upkeep::Restore),
+    /// Delete old asks and messages, and give their space back
+    Prune(upkeep::Prune),
+    /// Print a shell's completion script
+    Completion(help::Completion),
+    /// Explain a command, or list them
+    Help(help::Help),
     /// Pair two throwaway nodes on this machine and send an ask between them
     Demo(demo::Demo),
     #[command(hide = true)]
@@ -136,14 +154,14 @@ impl Context {
         if self.json {
             output::json(value);
         } else {
-            output::text(&text(value));
+            output::report(&text(value));
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
 fn main() -> ExitCode {
-    let Cli { command, json } = Cli::parse_from(arguments());
+    let Cli { command, json } = parse();
     if let Command::Supervise { dir } = &command {
         return scout_broker::worker::supervise(dir);
     }
@@ -193,16 +211,42 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Pair(pair) => pair.run(context).await,
         Command::Server(server) => server.run(context).await,
         Command::Node(command) => command.run(context).await,
+        Command::Doctor(doctor) => doctor.run(context).await,
+        Command::Config(config) => config.run(context).await,
+        Command::Init(init) => init.run(context),
+        Command::Backup(backup) => backup.run(context),
+        Command::Restore(restore) => restore.run(context).await,
+        Command::Prune(prune) => prune.run(context).await,
+        Command::Completion(completion) => completion.run(),
+        Command::Help(help) => help.run(context.json),
         Command::Demo(demo) => demo.run(context).await,
         Command::Supervise { .. } => unreachable!("a supervisor makes its own runtime"),
     }
 }
 
+/// Every verb and flag. Parsing, help, completion and the reference all read this.
+fn command() -> clap::Command {
+    Cli::command()
+}
+
+fn parse() -> Cli {
+    let arguments = arguments();
+    if verb(&arguments).is_none_or(|verb| verb == "-h" || verb == "--help") {
+        output::text(&help::first_screen(&command()));
+        std::process::exit(0);
+    }
+    let parsed = Cli::from_arg_matches_mut(&mut command().get_matches_from(arguments));
+    parsed.unwrap_or_else(|error| error.exit())
+}
+
+fn verb(arguments: &[OsString]) -> Option<&OsString> {
+    arguments.iter().skip(1).find(|argument| *argument != "--json")
+}
+
 /// `scout @vox TEXT` is short for `scout ask @vox TEXT`.
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = env::args_os().collect();
-    let verb = arguments.iter().skip(1).find(|argument| *argument != "--json");
-    if verb.is_some_and(|verb| verb.as_encoded_bytes().starts_with(b"@")) {
+    if verb(&arguments).is_some_and(|verb| verb.as_encoded_bytes().starts_with(b"@")) {
         arguments.insert(1, "ask".into());
     }
     arguments

@@ -1,20 +1,19 @@
 //! `scout node`.
 
-use std::{
-    fs::File,
-    io::{Read, Seek, SeekFrom},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{process::ExitCode, time::Duration};
 
 use clap::Subcommand;
-use scout_node::{Client, Refusal, VERSION, api::HealthRequest, control, daemon};
+use scout_node::{
+    Client, Home, Refusal, VERSION,
+    api::{Health, HealthRequest},
+    control, daemon, log,
+    service::{self, Installed, Service, Variables},
+};
 use serde_json::json;
+use toml_edit::{Item, Table, value};
 
 use crate::{Context, Done, output};
 
-/// How far back `logs` looks for its lines.
-const LOG_WINDOW_BYTES: u64 = 8 << 20;
 const HEALTH_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Subcommand)]
@@ -23,6 +22,8 @@ pub(crate) enum Command {
     Run {
         #[arg(long, hide = true)]
         detached: bool,
+        #[arg(long, hide = true)]
+        service: bool,
     },
     /// Start the node in the background
     Start,
@@ -30,6 +31,10 @@ pub(crate) enum Command {
     Stop,
     /// Stop the node and start it again
     Restart,
+    /// Run the node as a systemd user unit or a launchd agent, so that it survives a reboot
+    Install,
+    /// Remove that service; a running node goes on as a plain process
+    Uninstall,
     /// Say whether the node is running, without starting it
     Status,
     /// Print the end of the node's log
@@ -44,8 +49,9 @@ impl Command {
     pub(crate) async fn run(self, context: &Context) -> Done {
         let home = &context.home;
         match self {
-            Self::Run { detached: true } => control::run_detached(home.clone()).await?,
-            Self::Run { detached: false } => daemon::run(home.clone(), || {}).await?,
+            Self::Run { service: true, .. } => service::become_node(home)?,
+            Self::Run { detached: true, .. } => control::run_detached(home.clone()).await?,
+            Self::Run { .. } => daemon::run(home.clone(), || {}).await?,
             Self::Start => {
                 control::start(home).await?;
                 return status(context).await;
@@ -58,35 +64,93 @@ impl Command {
                     .print(&json!({"running": false, "stopped": stopped}), |_| said.into());
             }
             Self::Restart => {
-                // A node that works is not given up for one that cannot start.
-                home.config()?;
-                control::stop(home).await?;
-                control::start(home).await?;
+                control::restart(home).await?;
                 return status(context).await;
             }
+            Self::Install => return install(context).await,
+            Self::Uninstall => return uninstall(context).await,
             Self::Status => return status(context).await,
-            Self::Logs { lines } => return logs(context, lines),
+            Self::Logs { lines } => {
+                let lines = log::last_lines(home, lines)?;
+                let report = json!({"path": home.log_file(), "lines": lines});
+                return context.print(&report, |_| lines.join("\n"));
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
+/// `None` if no node answers in time. It starts none.
+pub(crate) async fn health(home: &Home) -> Result<Option<(Client, Health)>, Refusal> {
+    let Some(mut client) = Client::connect_if_running(home).await? else { return Ok(None) };
+    let health = tokio::time::timeout(HEALTH_LIMIT, client.call(&HealthRequest {})).await;
+    Ok(health.ok().and_then(Result::ok).map(|health| (client, health)))
+}
+
+/// What an install did, and a warning if the node will stop at logout.
+pub(crate) fn describe(installed: &Installed) -> (String, Option<String>) {
+    let Installed { service, variables, outlives_login } = installed;
+    let when = if *outlives_login { "boot" } else { "login" };
+    let mut said = format!("It starts at {when}, as {}", service.name);
+    if !variables.is_empty() {
+        said += &format!("\nSaved from your shell for its harnesses: {}", variables.join(", "));
+    }
+    let advice = service.lingering_advice().filter(|_| !outlives_login);
+    (said, advice.map(|(message, cure)| format!("{message}; {cure}")))
+}
+
+/// Records the choice, so that a later `scout setup` respects it.
+fn want_service(home: &Home, wanted: bool) -> Result<(), Refusal> {
+    if home.config()?.service != wanted {
+        home.edit_config(|document| {
+            document.entry("node").or_insert(Item::Table(Table::new()))["service"] = value(wanted);
+        })?;
+    }
+    Ok(())
+}
+
+async fn install(context: &Context) -> Done {
+    let home = &context.home;
+    home.refuse_worker()?;
+    let installed = Service::of(home)?.install(Variables::Replace).await?;
+    want_service(home, true)?;
+    let (said, warning) = describe(&installed);
+    warning.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+    context.print(&installed, |_| format!("The node is running as a service\n{said}"))
+}
+
+async fn uninstall(context: &Context) -> Done {
+    let home = &context.home;
+    home.refuse_worker()?;
+    let Some(service) = Service::installed(home) else {
+        return context.print(&json!({"removed": null}), |_| "No service is installed".into());
+    };
+    let was_running = control::pid(home).is_some();
+    service.uninstall().await?;
+    if home.check_set_up().is_ok() {
+        want_service(home, false)?;
+    }
+    if was_running {
+        control::start(home).await?;
+    }
+    context.print(&json!({"removed": service}), |_| format!("Removed {}", service.file.display()))
+}
+
 async fn status(context: &Context) -> Done {
     let home = &context.home;
-    let health = match Client::connect_if_running(home).await? {
-        Some(mut client) => {
-            tokio::time::timeout(HEALTH_LIMIT, client.call(&HealthRequest {})).await.ok()
-        }
-        None => None,
+    let health = health(home).await?.map(|(_, health)| health);
+    let service = Service::installed(home);
+    let managed = match &service {
+        Some(service) => service.runs_the_node().await,
+        None => false,
     };
-    let health = health.and_then(Result::ok);
     let pid = control::pid(home);
     let mut warnings = health.as_ref().map(|health| health.warnings.clone()).unwrap_or_default();
     if let Some(health) = health.as_ref().filter(|health| health.version != VERSION) {
         let old = &health.version;
         warnings.push(format!("the node is Scout {old}, not {VERSION}; run `scout node restart`"));
     }
-    let text = match (&health, pid, home.check_set_up()) {
+    let mut text = match (&health, pid, home.check_set_up()) {
         (Some(health), ..) => format!(
             "Node {} is running (pid {}), with {} of {} online",
             health.node.name,
@@ -100,6 +164,12 @@ async fn status(context: &Context) -> Done {
         (None, None, Ok(())) => "The node is not running\nNext: scout node start".into(),
         (None, None, Err(refusal)) => refusal.sentence(),
     };
+    if let Some(Service { name, .. }) = service.as_ref().filter(|_| health.is_some()) {
+        match managed {
+            true => text += &format!("\nService: {name}"),
+            false => warnings.push(format!("the node runs outside {name}; run `scout doctor`")),
+        }
+    }
     let report = json!({
         "running": pid.is_some() || health.is_some(),
         "healthy": health.is_some(),
@@ -108,25 +178,10 @@ async fn status(context: &Context) -> Done {
         "version": health.as_ref().map(|health| &health.version),
         "home": home.dir(),
         "socket": home.socket(),
+        "service": service,
+        "managed": managed,
         "warnings": warnings,
     });
     warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
     context.print(&report, |_| text)
-}
-
-fn logs(context: &Context, count: usize) -> Done {
-    let path = context.home.log_file();
-    let read = || {
-        let (mut file, mut bytes) = (File::open(&path)?, Vec::new());
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_WINDOW_BYTES)))?;
-        file.read_to_end(&mut bytes).map(|_| bytes)
-    };
-    let bytes = read().map_err(|error| {
-        Refusal::new("no_log", format!("cannot read {}: {error}", path.display()))
-            .next("a node that `scout node start` starts writes it")
-    })?;
-    let text = String::from_utf8_lossy(&bytes);
-    let lines: Vec<_> = text.lines().collect();
-    let lines = &lines[lines.len().saturating_sub(count)..];
-    context.print(&json!({"path": path, "lines": lines}), |_| lines.join("\n"))
 }

@@ -1,5 +1,8 @@
 //! Everything that reaches the terminal goes through here, so that text stays text.
 
+mod paint;
+mod spinner;
+
 use std::{
     borrow::Cow,
     io::{self, Write},
@@ -9,6 +12,7 @@ use std::{
 use comfy_table::Table;
 use scout_node::Refusal;
 use serde::Serialize;
+pub(crate) use spinner::Spinner;
 
 /// A result, on stdout, ending in a newline.
 pub(crate) fn text(text: &str) {
@@ -18,10 +22,18 @@ pub(crate) fn text(text: &str) {
     }
 }
 
+/// Like [`text`], for lines of our own. At a terminal their states are in colour.
+pub(crate) fn report(lines: &str) {
+    if lines.is_empty() || !paint::is_welcome(&io::stdout()) {
+        return text(lines);
+    }
+    write(&(paint::report(&harmless(lines.strip_suffix('\n').unwrap_or(lines))) + "\n"));
+}
+
 /// Replaces what the terminal shows.
 pub(crate) fn screen(content: &str) {
     write("\x1b[H\x1b[J");
-    text(content);
+    report(content);
 }
 
 /// A picture made of block characters, in fixed colours that no theme changes.
@@ -42,7 +54,11 @@ pub(crate) fn fragment(text: &str) {
 
 /// Progress or a warning, on stderr.
 pub(crate) fn note(text: &str) {
-    prompt(&format!("{text}\n"));
+    let mut line = harmless(text) + "\n";
+    if paint::is_welcome(&io::stderr()) {
+        line = paint::note(&line).into();
+    }
+    let _ = io::stderr().write_all(line.as_bytes());
 }
 
 /// On stderr, with the cursor left after it.

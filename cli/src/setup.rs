@@ -12,12 +12,14 @@ use scout_node::{
     api::{AgentView, Health, HealthRequest, WhoRequest},
     config::{self, Config},
     control, expand_tilde,
+    service::{Installed, Service, Variables},
 };
 use serde_json::json;
 use toml_edit::{Array, Item, Table, value};
 
-use crate::{Context, Done, output};
+use crate::{Context, Done, node, output};
 
+const SCHEMA: &str = "scout.setup.v2";
 /// How many projects the summary names.
 const NAMED_PROJECTS: usize = 8;
 
@@ -32,7 +34,7 @@ pub(crate) struct Setup {
     /// The harness for an ask that names none [default: claude, or codex if only that is installed]
     #[arg(long, value_name = "HARNESS")]
     default_harness: Option<String>,
-    /// Run the node as a plain background process
+    /// Install no service, now or at a rerun: the node is a plain background process
     #[arg(long)]
     no_service: bool,
 }
@@ -63,10 +65,25 @@ impl Setup {
             if node.get("path").and_then(Item::as_str) != Some(&path) {
                 node["path"] = value(&path);
             }
+            if self.no_service && before.service {
+                node["service"] = value(false);
+            }
         })?;
-        let (mut client, health) = healthy_node(context, &config).await?;
+        let (service, how, warning) = self.service(context, &config).await;
+        let (mut client, health) = healthy_node(context, &config).await.inspect_err(|refusal| {
+            if context.json {
+                output::json(&json!({
+                    "schema": SCHEMA,
+                    "outcome": "failed",
+                    "headline": refusal.message,
+                    "nextStep": "scout doctor",
+                    "error": refusal,
+                }));
+            }
+        })?;
         let who = client.call(&WhoRequest { on: Some(health.node.id.clone()) }).await?;
         let mut warnings = who.warnings;
+        warnings.extend(warning);
         let default = &config.broker.default_harness;
         if let Err(missing) = config.broker.harnesses[default].locate(&path) {
             warnings.push(format!("the default harness cannot run here yet: {missing}"));
@@ -74,7 +91,7 @@ impl Setup {
         let headline = headline(&health, &who.agents);
         let next = next_step(&health, &who.agents);
         let report = json!({
-            "schema": "scout.setup.v2",
+            "schema": SCHEMA,
             "outcome": "ready",
             "headline": headline,
             "nextStep": next,
@@ -87,10 +104,40 @@ impl Setup {
                 "agents": who.agents,
             },
             "broker": { "running": true, "pid": health.pid, "node": health.node },
+            "service": service,
+            "brokerWarning": service.is_none().then_some(&how),
             "warnings": warnings,
         });
         warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
-        context.print(&report, |_| format!("{headline}\nNext: {next}"))
+        context.print(&report, |_| format!("{headline}\n{how}\nNext: {next}"))
+    }
+
+    /// The service, if there is one now; a line on how the node runs; and any warning.
+    async fn service(
+        &self,
+        context: &Context,
+        config: &Config,
+    ) -> (Option<Installed>, String, Option<String>) {
+        let plain = "It is a plain background process, so nothing starts it after a reboot";
+        if !config.service {
+            let failure = match Service::installed(&context.home) {
+                Some(service) => service.uninstall().await.err(),
+                None => None,
+            };
+            return (None, plain.into(), failure.as_ref().map(Refusal::sentence));
+        }
+        match async { Service::of(&context.home)?.install(Variables::Add).await }.await {
+            Ok(installed) => {
+                let (how, warning) = node::describe(&installed);
+                (Some(installed), how, warning)
+            }
+            Err(refusal) => match Service::installed(&context.home) {
+                Some(Service { name, .. }) => {
+                    (None, format!("Its service, {name}, was not checked: {refusal}"), None)
+                }
+                None => (None, format!("{plain}: {refusal}"), None),
+            },
+        }
     }
 
     /// The roots that are new, as full paths.
@@ -120,14 +167,13 @@ impl Setup {
 
 /// Keeps the running node unless it has another name or is another release.
 async fn healthy_node(context: &Context, config: &Config) -> Result<(Client, Health), Refusal> {
-    let mut client = context.client().await?;
-    match client.call(&HealthRequest {}).await {
-        Ok(health) if health.version == VERSION && health.node.name == config.name => {
+    context.client().await?;
+    match node::health(&context.home).await? {
+        Some((client, health)) if health.version == VERSION && health.node.name == config.name => {
             Ok((client, health))
         }
         _ => {
-            control::stop(&context.home).await?;
-            let mut client = context.client().await?;
+            let mut client = control::restart(&context.home).await?;
             let health = client.call(&HealthRequest {}).await?;
             Ok((client, health))
         }

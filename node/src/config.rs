@@ -1,5 +1,7 @@
 //! `config.toml`.
 
+mod keys;
+
 use std::{
     collections::BTreeMap,
     env,
@@ -10,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+pub use keys::{Name, Setting};
 use scout_broker::{
     Limits, Profile, Settings,
     address::normalise,
@@ -19,6 +22,7 @@ use scout_broker::{
     turn::Permissions,
 };
 use serde::{Deserialize, Deserializer, de::Error};
+use toml_edit::DocumentMut;
 
 use crate::{
     Refusal,
@@ -37,6 +41,8 @@ const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(12 * 60 * 60);
 #[derive(Clone)]
 pub struct Config {
     pub name: String,
+    /// Whether `scout setup` installs a service.
+    pub service: bool,
     pub broker: Settings,
     pub mesh: scout_mesh::Settings,
     pub(crate) gateway: gateway::Settings,
@@ -63,13 +69,17 @@ struct NodeTable {
     source_roots: Vec<PathBuf>,
     default_harness: Option<String>,
     path: Option<String>,
+    service: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct WorkersTable {
+    #[serde(deserialize_with = "parsed")]
     max: Option<NonZeroUsize>,
+    #[serde(deserialize_with = "parsed")]
     chain_depth: Option<NonZeroUsize>,
+    #[serde(deserialize_with = "parsed")]
     chain_size: Option<NonZeroUsize>,
     #[serde(deserialize_with = "parsed")]
     max_permissions: Option<Permissions>,
@@ -82,6 +92,7 @@ struct WorkersTable {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct CodeTable {
+    #[serde(deserialize_with = "parsed")]
     max_mib: Option<NonZeroU32>,
     #[serde(deserialize_with = "parsed")]
     keep_worktrees: Option<Span>,
@@ -103,14 +114,39 @@ impl CodeTable {
 #[derive(Clone, Copy, Debug)]
 pub struct Span(pub Duration);
 
+/// What is wrong with a config.
+struct Fault {
+    line: Option<usize>,
+    why: String,
+}
+
 impl Config {
     pub(crate) fn parse(text: &str, file: &Path) -> Result<Self, Refusal> {
+        Self::read(text).map_err(|Fault { line, why }| {
+            let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();
+            Self::broken(file, &format!("{line}{why}"))
+        })
+    }
+
+    /// For editing. A fault is worded as when the file is read.
+    pub(crate) fn document(text: &str, file: &Path) -> Result<DocumentMut, Refusal> {
+        text.parse().map_err(|error| {
+            Self::parse(text, file).err().unwrap_or_else(|| Self::broken(file, &error))
+        })
+    }
+
+    fn read(text: &str) -> Result<Self, Fault> {
         let tables: File = toml_edit::de::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start));
-            let line = before.map(|text| format!("line {}: ", text.matches('\n').count() + 1));
-            Self::broken(file, &format!("{}{}", line.unwrap_or_default(), error.message().trim()))
+            let why = error.message().trim();
+            let hint =
+                unknown_field(why).map(|(field, known)| suggestion(&field.to_lowercase(), known));
+            Fault {
+                line: before.map(|text| text.matches('\n').count() + 1),
+                why: format!("{why}{}", hint.unwrap_or_default()),
+            }
         })?;
-        Self::check(tables).map_err(|why| Self::broken(file, &why))
+        Self::check(tables).map_err(|why| Fault { line: None, why })
     }
 
     pub(crate) fn broken(file: &Path, why: &dyn Display) -> Refusal {
@@ -159,12 +195,20 @@ impl Config {
                 ..usual
             },
         };
-        let name = node.name.map_or_else(|| Ok(host_name()), |name| node_name(&name))?;
+        let name = node.name.map_or_else(|| Ok(host_name()), |name| node_name(&name));
+        let name = name.map_err(|why| format!("node.name: {why}"))?;
         let hooks = by_normal_name(hook)?.into_iter().map(|(name, table)| {
             table.check().map_err(|why| format!("hook.{name}: {why}")).map(|hook| (name, hook))
         });
         let gateway = gateway.check(&mesh)?;
-        Ok(Self { name, broker, mesh, gateway, hooks: hooks.collect::<Result<_, _>>()? })
+        Ok(Self {
+            name,
+            service: node.service.unwrap_or(true),
+            broker,
+            mesh,
+            gateway,
+            hooks: hooks.collect::<Result<_, _>>()?,
+        })
     }
 }
 
@@ -177,6 +221,12 @@ pub fn node_name(typed: &str) -> Result<String, String> {
             Err(format!("a node's name needs 1 to {MAX_NAME_BYTES} letters a-z, digits or dashes"))
         }
     }
+}
+
+/// The field that serde did not know, and those that it expected, which only its message names.
+fn unknown_field(message: &str) -> Option<(&str, impl Iterator<Item = &str>)> {
+    let mut quoted = message.strip_prefix("unknown field `")?.split('`').step_by(2);
+    Some((quoted.next()?, quoted))
 }
 
 fn host_name() -> String {
@@ -235,11 +285,12 @@ mod tests {
     #[test]
     fn a_file_saved_on_windows_and_typed_loosely_reads_the_same() {
         let text = "\u{feff}[node]\r\nname = \" My Mini \"\r\ndefault_harness = \"Upper\"\r\n\
-                    [workers]\r\nmax_permissions = \"Read Only\"\r\nidle = 90\r\n\
+                    [workers]\r\nmax_permissions = \"Read Only\"\r\nidle = 90\r\nmax = \"4\"\r\n\
                     approval_timeout = \"5M\"\r\n\
                     [harness.UPPER]\r\nkind = \"command\"\r\ncommand = [\"tr\"]\r\n";
         let Config { name, broker, .. } = parse(text).unwrap();
         assert_eq!((&*name, &*broker.default_harness), ("my-mini", "upper"));
+        assert_eq!(broker.limits.workers, 4);
         assert_eq!(broker.max_permissions, Permissions::ReadOnly);
         assert_eq!((broker.idle.as_secs(), broker.approval_timeout.as_secs()), (90, 300));
     }

@@ -1,11 +1,11 @@
-//! Starts and stops the node as a background process.
+//! Starts and stops the node in the background, through its service where one is installed.
 
 use std::{
     env,
-    fs::{self, File, OpenOptions},
+    fmt::Display,
+    fs::File,
     io::Write,
-    os::unix::fs::OpenOptionsExt,
-    process::Stdio,
+    process::{self, Stdio},
     time::Duration,
 };
 
@@ -16,12 +16,13 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Client, Home, Refusal, daemon, home::file_error};
+use crate::{Client, Home, Refusal, daemon, log, service::Service};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// A node that ignores SIGTERM for this long is killed, which loses nothing.
 const STOP_LIMIT: Duration = Duration::from_secs(10);
-const MAX_LOG_BYTES: u64 = 8 << 20;
+/// How often the manager is asked whether a node that does not answer yet is still alive.
+const SERVICE_CHECK: Duration = Duration::from_millis(250);
 
 /// The process that holds the home's lock.
 pub fn pid(home: &Home) -> Option<i32> {
@@ -31,18 +32,22 @@ pub fn pid(home: &Home) -> Option<i32> {
 /// Returns once a node answers in this home, whoever started it.
 pub async fn start(home: &Home) -> Result<Client, Refusal> {
     home.check_set_up()?;
+    let mut service = Service::installed(home);
     let deadline = Instant::now() + START_LIMIT;
     while Instant::now() < deadline {
         if let Some(client) = Client::connect_if_running(home).await? {
             return Ok(client);
         }
-        match holder(home) {
+        if holder(home).is_some() {
             // Another process is on its way up or down.
-            Some(_) => sleep(Duration::from_millis(5)).await,
-            None => match timeout(START_LIMIT, spawn(home)).await {
-                Ok(Err(refusal)) if refusal.code != "already_running" => return Err(refusal),
-                _ => {}
-            },
+            sleep(Duration::from_millis(5)).await;
+        } else if let Some(service) = service.take() {
+            // If this fails, a plain process either works or tells us why no node can.
+            start_service(home, &service).await;
+        } else if let Ok(Err(refusal)) = timeout(START_LIMIT, spawn(home)).await
+            && refusal.code != "already_running"
+        {
+            return Err(refusal);
         }
     }
     Err(Refusal::new("broker_unreachable", "the node is running but does not answer")
@@ -51,7 +56,14 @@ pub async fn start(home: &Home) -> Result<Client, Refusal> {
 
 /// Returns whether a node was running. Its workers go on.
 pub async fn stop(home: &Home) -> Result<bool, Refusal> {
-    let Some(pid) = holder(home) else { return Ok(false) };
+    let running = holder(home);
+    if let Some(service) = Service::installed(home) {
+        service.stop().await;
+    }
+    let Some(pid) = running else { return Ok(false) };
+    if holder(home) != running {
+        return Ok(true);
+    }
     for signal in [Signal::TERM, Signal::KILL] {
         let sent = kill_process(pid, signal);
         let deadline = Instant::now() + if sent.is_ok() { STOP_LIMIT } else { Duration::ZERO };
@@ -67,6 +79,13 @@ pub async fn stop(home: &Home) -> Result<bool, Refusal> {
         .next("run `scout node stop` as its user, outside any sandbox"))
 }
 
+/// A node that works is not given up for one that cannot start.
+pub async fn restart(home: &Home) -> Result<Client, Refusal> {
+    home.config()?;
+    stop(home).await?;
+    start(home).await
+}
+
 /// The body of the process that `start` spawns. Its one line on stdout says how the start went.
 pub async fn run_detached(home: Home) -> Result<(), Refusal> {
     let _ = rustix::process::setsid();
@@ -76,41 +95,52 @@ pub async fn run_detached(home: Home) -> Result<(), Refusal> {
     daemon::run(home, || report(Ok(()))).await.inspect_err(|refusal| report(Err(refusal)))
 }
 
-async fn spawn(home: &Home) -> Result<(), Refusal> {
-    let failed = |why: &dyn std::fmt::Display| {
-        Refusal::new("start_failed", format!("the node did not start: {why}"))
-            .next("run `scout node logs`, or `scout node run` to watch it start")
-    };
-    // A pipe of the caller's that the node inherited would never reach its end.
-    close_fds::set_fds_cloexec_threadsafe(3, &[]);
-    let mut node = Command::new(env::current_exe().map_err(|error| failed(&error))?)
-        .args(["node", "run", "--detached"])
+/// The node as a background process, with its log as stderr.
+pub(crate) fn node_command(home: &Home) -> Result<process::Command, Refusal> {
+    let mut node = process::Command::new(env::current_exe().map_err(|e| start_failed(&e))?);
+    // A node that fails before its log starts would otherwise fill it, one retry after another.
+    log::rotate(&home.log_file());
+    node.args(["node", "run", "--detached"])
         .env("OPENSCOUT_HOME", home.dir())
         .env_remove("OPENSCOUT_WORKER")
         .current_dir("/")
         .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(open_log(home)?)
-        .spawn()
-        .map_err(|error| failed(&error))?;
-    let mut line = String::new();
-    if let Some(stdout) = node.stdout.take() {
-        BufReader::new(stdout).read_line(&mut line).await.map_err(|error| failed(&error))?;
-    }
-    match serde_json::from_str(&line) {
-        Ok(result) => result,
-        Err(_) => Err(failed(&node.wait().await.map_err(|error| failed(&error))?)),
+        .stderr(log::open(home)?);
+    Ok(node)
+}
+
+pub(crate) fn start_failed(why: &dyn Display) -> Refusal {
+    Refusal::new("start_failed", format!("the node did not start: {why}"))
+        .next("run `scout node logs`, or `scout node run` to watch it start")
+}
+
+/// Returns once the service's process has the home's lock, or has died.
+async fn start_service(home: &Home, service: &Service) {
+    let deadline = Instant::now() + START_LIMIT / 2;
+    let mut is_alive = service.start().await.is_ok();
+    let mut next_check = Instant::now() + SERVICE_CHECK;
+    while is_alive && holder(home).is_none() && Instant::now() < deadline {
+        sleep(Duration::from_millis(5)).await;
+        if Instant::now() >= next_check {
+            is_alive = service.pid().await.is_some();
+            next_check = Instant::now() + SERVICE_CHECK;
+        }
     }
 }
 
-fn open_log(home: &Home) -> Result<File, Refusal> {
-    home.create()?;
-    let path = home.log_file();
-    if fs::metadata(&path).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
-        let _ = fs::rename(&path, path.with_extension("log.1"));
+async fn spawn(home: &Home) -> Result<(), Refusal> {
+    // A pipe of the caller's that the node inherited would never reach its end.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    let node = Command::from(node_command(home)?).stdout(Stdio::piped()).spawn();
+    let mut node = node.map_err(|error| start_failed(&error))?;
+    let mut line = String::new();
+    if let Some(stdout) = node.stdout.take() {
+        BufReader::new(stdout).read_line(&mut line).await.map_err(|error| start_failed(&error))?;
     }
-    let log = OpenOptions::new().create(true).append(true).mode(0o600).open(&path);
-    log.map_err(|error| file_error("write", &path, error))
+    match serde_json::from_str(&line) {
+        Ok(result) => result,
+        Err(_) => Err(start_failed(&node.wait().await.map_err(|error| start_failed(&error))?)),
+    }
 }
 
 /// Must not run in the node itself: closing the file would release its lock.

@@ -12,10 +12,8 @@ use rustix::{
 };
 use scout_broker::unix_socket;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{Home, Refusal, VERSION, api, control, home::file_error, node::Node};
+use crate::{Home, Refusal, VERSION, api, control, home::file_error, log, node::Node};
 
 /// Each waiting client holds a descriptor, and macOS starts with 256. Its ceiling is this.
 const WANTED_DESCRIPTORS: u64 = 10_240;
@@ -27,7 +25,7 @@ pub async fn run(home: Home, ready: impl FnOnce()) -> Result<(), Refusal> {
     home.create()?;
     let _lock = lock(&home)?;
     raise_descriptor_limit();
-    start_log();
+    log::start(&home);
     let listen = |kind| signal(kind).map_err(|e| Refusal::new("internal", format!("signals: {e}")));
     let (mut terminate, mut interrupt) =
         (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
@@ -49,7 +47,7 @@ pub async fn run(home: Home, ready: impl FnOnce()) -> Result<(), Refusal> {
 }
 
 /// A record lock, because the system then names its holder and no child inherits it.
-fn lock(home: &Home) -> Result<File, Refusal> {
+pub(crate) fn lock(home: &Home) -> Result<File, Refusal> {
     let path = home.lock_file();
     let file = OpenOptions::new().create(true).append(true).mode(0o600).open(&path);
     let file = file.map_err(|error| file_error("open", &path, error))?;
@@ -63,13 +61,6 @@ fn lock(home: &Home) -> Result<File, Refusal> {
         }
         Err(error) => Err(file_error("lock", &path, error)),
     }
-}
-
-/// Only Scout's own events: quinn warns of every unroutable address and of strangers' packets.
-fn start_log() {
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).finish();
-    let targets = Targets::new().with_target("scout", Level::INFO).with_default(Level::ERROR);
-    let _ = log.with(targets).try_init();
 }
 
 fn raise_descriptor_limit() {

@@ -106,11 +106,21 @@ impl Home {
 
     /// Changes the config and keeps its comments. Nothing is written unless the result is sound.
     pub fn edit_config(&self, edit: impl FnOnce(&mut DocumentMut)) -> Result<Config, Refusal> {
+        self.rewrite_config(|mut document| {
+            edit(&mut document);
+            Ok(document.to_string())
+        })
+    }
+
+    pub(crate) fn rewrite_config(
+        &self,
+        rewrite: impl FnOnce(DocumentMut) -> Result<String, Refusal>,
+    ) -> Result<Config, Refusal> {
+        // Two edits at once would lose one of them.
+        let _lock = fs::File::open(&self.0).inspect(|folder| drop(folder.lock()));
         let file = self.config_file();
         let before = self.config_text()?;
-        let mut document = before.parse().map_err(|error| Config::broken(&file, &error))?;
-        edit(&mut document);
-        let after = document.to_string();
+        let after = rewrite(Config::document(&before, &file)?)?;
         let config = Config::parse(&after, &file)?;
         if after != before {
             self.create()?;
@@ -121,7 +131,7 @@ impl Home {
         Ok(config)
     }
 
-    fn config_text(&self) -> Result<String, Refusal> {
+    pub(crate) fn config_text(&self) -> Result<String, Refusal> {
         match fs::read_to_string(self.config_file()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
@@ -131,7 +141,7 @@ impl Home {
         }
     }
 
-    fn socket_dir(&self) -> PathBuf {
+    pub(crate) fn socket_dir(&self) -> PathBuf {
         self.0.join("control-plane/runtime")
     }
 }
@@ -149,7 +159,7 @@ pub(crate) fn file_error(verb: &str, path: &Path, error: impl Display) -> Refusa
         .next("check its permissions and the free space, then run `scout setup`")
 }
 
-fn replace_file(file: &Path, text: &str) -> io::Result<()> {
+pub(crate) fn replace_file(file: &Path, text: &str) -> io::Result<()> {
     let dir = file.parent().unwrap_or(Path::new("/"));
     let mut draft = tempfile::NamedTempFile::new_in(dir)?;
     draft.write_all(text.as_bytes())?;

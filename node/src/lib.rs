@@ -4,6 +4,8 @@
 //! of [`api`] over its Unix socket.
 
 pub mod api;
+pub mod backup;
+pub mod checkup;
 mod client;
 pub mod config;
 pub mod control;
@@ -12,8 +14,10 @@ mod federation;
 mod gateway;
 mod home;
 mod hooks;
+pub mod log;
 mod node;
 pub mod room;
+pub mod service;
 mod tls;
 
 pub use client::Client;

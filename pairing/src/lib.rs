@@ -14,4 +14,4 @@ mod trust;
 pub use invite::{InvalidInvite, Invitation, JoinError, Ticket};
 pub use membership::{JoinOffer, Membership, MembershipError};
 pub use scout_mesh::Presence;
-pub use trust::{Roster, TrustError};
+pub use trust::{Roster, TrustError, carry_over_trust, check_trust};

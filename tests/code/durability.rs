@@ -169,3 +169,21 @@ fn a_terminal_gets_a_bar_while_changes_travel() {
     pair.scout(&["apply", &flight]).ok();
     assert_eq!(fs::metadata(pair.vox.join("big")).unwrap().len(), 48 << 20);
 }
+
+#[test]
+fn a_prune_keeps_changes_until_they_have_come_home() {
+    let pair = Pair::new();
+    let handle = pair.send("until [ -e ~/go ]; do sleep 0.02; done; echo new > new.txt");
+    pair.laptop.reaches(&handle, "running");
+    pair.laptop.scout(&["node", "stop"]).ok();
+    pair.mini.write("go", "");
+    pair.mini.ended(&handle);
+    let prune = || pair.mini.json(&["prune", "--older-than", "0s"])["flights"] == 1;
+    assert!(!prune());
+    // With the report acknowledged and the changes perhaps still on their way.
+    pair.laptop.scout(&["node", "start"]).ok();
+    wait_until("it can go", prune);
+    pair.completed(&handle);
+    pair.scout(&["apply", &handle]).ok();
+    assert_eq!(pair.here("cat new.txt"), "new\n");
+}

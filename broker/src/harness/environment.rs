@@ -55,7 +55,12 @@ pub fn inherited_environment() -> impl Iterator<Item = (OsString, OsString)> {
 }
 
 fn is_marker(name: &str) -> bool {
-    MARKERS.iter().flat_map(|names| names.split(' ')).any(|marker| match marker.strip_suffix('*') {
+    is_listed(MARKERS, name)
+}
+
+/// Whether a variable is in a list that is written like [`MARKERS`].
+pub fn is_listed(list: &[&str], name: &str) -> bool {
+    list.iter().flat_map(|names| names.split(' ')).any(|marker| match marker.strip_suffix('*') {
         Some(prefix) => name.starts_with(prefix),
         None => name == marker,
     })

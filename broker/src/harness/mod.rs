@@ -35,6 +35,7 @@ pub(crate) use self::{
     tool_server::PROGRAM_VARIABLE,
 };
 use crate::turn::{End, Permissions, Reason};
+pub use environment::is_listed;
 
 /// OpenCode, the slowest, has taken 17 s to start on a busy machine.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(25);

@@ -138,7 +138,8 @@ impl Tx<'_> {
         let Some(parent) = child.job.ancestry.last().filter(|_| child.origin.is_here()) else {
             return Ok(());
         };
-        let mut parent = self.known_flight(parent)?;
+        // It may have been pruned.
+        let Some(mut parent) = self.flight(parent)? else { return Ok(()) };
         let mut descendants = Vec::new();
         for child in self.children(&parent)? {
             descendants.push(Descendant {

@@ -14,6 +14,7 @@ mod meeting;
 mod outbox;
 mod parcels;
 mod posting;
+mod pruning;
 mod reading;
 mod records;
 mod running;

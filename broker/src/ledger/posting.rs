@@ -98,7 +98,7 @@ impl Tx<'_> {
             return Ok(Some("the message is too large or badly named".into()));
         }
         // A store that was restored sends again what it had sent before.
-        if self.message(&post.id)?.is_none() {
+        if self.message(&post.id)?.is_none() && !self.was_pruned(post.id.as_str())? {
             self.insert_message(&self.new_message(post, peer.clone(), vec![Site::HERE]), body)?;
         }
         Ok(None)

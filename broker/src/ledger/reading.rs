@@ -145,6 +145,7 @@ impl Records<'_> {
                 let text = format!("request id {id:?} belongs to a different message, {other}");
                 Err(Refusal::new("request_conflict", text).next("use a new --request-id"))
             }
+            None => self.check_unspent(request, "msg").map(|()| None),
             found => Ok(found),
         }
     }

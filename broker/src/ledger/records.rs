@@ -113,6 +113,7 @@ impl Records<'_> {
                 Err(Refusal::new("request_conflict", message)
                     .next(format!("use a new --request-id, or see `scout status ref:{short}`")))
             }
+            None => self.check_unspent(request, "flt").map(|()| None),
             found => Ok(found),
         }
     }

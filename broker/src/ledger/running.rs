@@ -84,6 +84,8 @@ impl Tx<'_> {
     ) -> Result<()> {
         if let Some(mut known) = self.flight(&id)? {
             return self.publish(&mut known);
+        } else if self.report_if_pruned(peer, &id)? {
+            return Ok(());
         }
         let mut flight = Flight::new(id, peer.clone(), Site::HERE, job, self.now);
         let (room, over_limit) = (self.check_room(&flight)?, self.chain_limit(&flight)?);
@@ -122,6 +124,7 @@ impl Tx<'_> {
                 self.cancel(&id, Author::Node, false)
             }
             Some(_) => Ok(()),
+            None if self.report_if_pruned(peer, &id)? => Ok(()),
             // The ask was withdrawn before it arrived. The cursor is past it now, so it cannot run.
             None => {
                 let mut status = Box::<Status>::default();

@@ -153,3 +153,7 @@ CREATE TABLE read_marks (
     through INTEGER NOT NULL,
     PRIMARY KEY (reader, conversation)
 ) STRICT, WITHOUT ROWID;
+
+-- Flights and messages that are gone. They stay known, so that none is run or stored again.
+CREATE TABLE pruned (id TEXT PRIMARY KEY, request TEXT) STRICT, WITHOUT ROWID;
+CREATE INDEX pruned_by_request ON pruned (request) WHERE request IS NOT NULL;

@@ -328,3 +328,21 @@ fn a_message_that_comes_twice_or_under_a_false_channel_is_stored_once_or_not_at_
     assert_eq!(desk.write(|tx| tx.shelved(&[Shelf::All], window)).len(), 1);
     assert!(matches!(&desk.outbox(&peer)[..], [Entry::Refused { seq: 3, .. }]));
 }
+
+#[test]
+fn an_ask_that_is_sent_again_after_a_prune_does_not_run() {
+    let mut desk = Desk::new(1);
+    let (peer, flight) = (desk.meet("a"), FlightId::new(1, 7));
+    desk.receive(&peer, vec![ask_letter(7)], |_| true);
+    assert!(!desk.write(|tx| tx.prune_flight(&flight)), "it is open");
+    let done = Outcome::of(End::Completed);
+    desk.write(|tx| tx.finish(&flight, None, Observed::default(), done, "answer"));
+    assert!(!desk.write(|tx| tx.prune_flight(&flight)), "its report is under way");
+    desk.write(|tx| tx.acknowledge(&peer, Lane::Work, u64::MAX));
+    assert!(desk.write(|tx| tx.prune_flight(&flight)));
+
+    desk.receive(&peer, vec![ask_letter(7), letter(Entry::Cancel { flight })], |_| true);
+    assert_eq!(desk.write(|tx| tx.runs()), 1);
+    let unknown = |entry: &Entry| matches!(entry, Entry::Report { status, .. } if status.reason() == Some(Reason::OutcomeUnknown));
+    assert_eq!(desk.outbox(&peer).iter().map(unknown).collect::<Vec<_>>(), [true, true]);
+}

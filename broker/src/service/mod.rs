@@ -8,6 +8,7 @@ mod live;
 mod messages;
 mod output;
 mod plans;
+mod pruning;
 mod runner;
 mod sessions;
 
@@ -28,6 +29,7 @@ pub use live::Attendance;
 pub use output::LiveOutput;
 use parking_lot::Mutex;
 pub use plans::Plan;
+pub use pruning::Pruned;
 pub use sessions::LiveSession;
 use tokio::sync::{Notify, mpsc, watch};
 

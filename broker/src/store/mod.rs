@@ -1,5 +1,6 @@
 //! The ledger on disk: one thread that commits whatever is queued, and a connection that reads.
 
+mod file;
 mod witness;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use file::{Depth, StoreFile};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::oneshot;
@@ -27,6 +29,7 @@ const MAX_JOBS_PER_COMMIT: usize = 512;
 const UNHURRIED_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Store {
+    file: StoreFile,
     jobs: mpsc::Sender<Message>,
     /// `None` once closed.
     reader: Mutex<Option<Connection>>,
@@ -84,7 +87,7 @@ impl Store {
         limits: Limits,
         committed: impl Fn(Vec<Effect>) + Send + 'static,
     ) -> Result<Self> {
-        let path = dir.join("store.db");
+        let path = dir.join(StoreFile::NAME);
         let unusable = |error: &dyn std::fmt::Display| {
             Refusal::new("store_failed", format!("cannot open {}: {error}", path.display()))
                 .next("check its permissions and the free space, then run `scout node start`")
@@ -98,7 +101,7 @@ impl Store {
         })?;
         let reader = connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         let runs = Records::new(&reader).runs()?;
-        let witnesses = dir.join("witness");
+        let witnesses = dir.join(Witness::DIR);
         let replaced = Witness::denies(&witnesses, runs);
         if replaced {
             tracing::warn!("the store was lost, restored or copied; its open flights are ended");
@@ -110,7 +113,7 @@ impl Store {
             .name("store".into())
             .spawn(move || write_until_closed(ledger, witness, &queue, committed))
             .map_err(|error| unusable(&error))?;
-        Ok(Self { jobs, reader: Mutex::new(Some(reader)), replaced })
+        Ok(Self { file: StoreFile::in_dir(dir), jobs, reader: Mutex::new(Some(reader)), replaced })
     }
 
     /// Queues `work` now, and resolves once it is on disk. Dropping the future undoes nothing.
@@ -142,6 +145,12 @@ impl Store {
         query(Records::new(self.reader.lock().as_ref().ok_or_else(Refusal::stopping)?))
     }
 
+    /// The files shrink only once the log is folded into the store.
+    pub(crate) async fn empty_log(&self) {
+        let file = self.file.clone();
+        let _ = tokio::task::spawn_blocking(move || file.empty_log()).await;
+    }
+
     /// Commits what is queued and stops the writer.
     pub async fn close(&self) {
         // The last connection to close folds the log into the store, and only a writer can.
@@ -165,7 +174,10 @@ impl Store {
 
 fn open_ledger(path: &Path, limits: Limits) -> Result<Ledger> {
     let mut sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    schema::version(&sql)?;
+    if schema::version(&sql)? == 0 {
+        // Lets a prune give space back in steps. Only a new store can be told.
+        sql.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    }
     // On macOS only `fullfsync` reaches the platter.
     sql.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;

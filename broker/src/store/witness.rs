@@ -20,6 +20,15 @@ pub(super) struct Witness {
 }
 
 impl Witness {
+    pub(super) const DIR: &str = "witness";
+
+    /// Adds a witness that contradicts every store.
+    pub(super) fn accuse(dir: &Path) -> io::Result<()> {
+        fs::create_dir_all(dir)?;
+        File::create(dir.join(format!("{}-0", u64::MAX)))?;
+        File::open(dir)?.sync_all()
+    }
+
     /// Whether the witnesses in `dir` contradict a store that has started this many runs.
     pub(super) fn denies(dir: &Path, store_runs: u64) -> bool {
         files(dir).any(|(file, runs, born)| {

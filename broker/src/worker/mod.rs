@@ -166,6 +166,18 @@ impl Workers {
         Spool::of(&self.0.dir, session).supervisor().is_some()
     }
 
+    /// Removes the output of a turn that has ended, and then its session's folder if nothing else
+    /// needs that. Returns the output's size.
+    pub fn forget(&self, session: &str, flight: &str, dry_run: bool) -> u64 {
+        let spool = Spool::of(&self.0.dir, session);
+        let segments = spool.segments(flight).map(|number| spool.segment(flight, number));
+        let bytes = segments.flat_map(|file| file.metadata()).map(|file| file.len()).sum();
+        if !dry_run && spool.forget(flight).is_ok() && !spool.has_turns() {
+            sweep::remove_if_unused(&self.0, &spool);
+        }
+        bytes
+    }
+
     pub fn processes(&self) -> Vec<Process> {
         let live = |spool: Spool| {
             let pid = spool.supervisor()?.as_raw_pid().cast_unsigned();

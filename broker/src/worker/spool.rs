@@ -151,13 +151,21 @@ impl Spool {
         let mut done: Vec<_> = self.files_ending("done").collect();
         done.sort_by_cached_key(|path| Reverse(path.metadata().and_then(|it| it.modified()).ok()));
         for path in done.iter().skip(KEPT_TURNS) {
-            let flight = flight_of(path);
-            for number in self.segments(&flight) {
-                fs::remove_file(self.segment(&flight, number))?;
-            }
-            fs::remove_file(path)?;
+            self.forget(&flight_of(path))?;
         }
         Ok(())
+    }
+
+    /// Removes all files of an acknowledged turn.
+    pub(super) fn forget(&self, flight: &str) -> io::Result<()> {
+        for number in self.segments(flight) {
+            fs::remove_file(self.segment(flight, number))?;
+        }
+        fs::remove_file(self.file(flight, "done"))
+    }
+
+    pub(super) fn has_turns(&self) -> bool {
+        self.files_ending("done").chain(self.files_ending("turn")).next().is_some()
     }
 
     pub(super) fn bytes(&self) -> u64 {

@@ -14,18 +14,21 @@ pub(super) fn sweep(shared: &Shared) {
     let mut bytes = 0;
     for (newer, spool) in spools.iter().enumerate() {
         bytes += spool.bytes();
-        if newer < KEPT_SESSIONS && bytes <= KEPT_BYTES {
-            continue;
+        if newer >= KEPT_SESSIONS || bytes > KEPT_BYTES {
+            remove_if_unused(shared, spool);
         }
-        // Held until the folder is gone, so that no turn can begin in it meanwhile.
-        let driven = shared.driven.lock();
-        let session = spool.session();
-        let in_use = driven.iter().any(|it| it.is_live() && it.session == session)
-            || spool.supervisor().is_some()
-            || spool.open_turns().next().is_some();
-        if !in_use && let Err(error) = fs::remove_dir_all(spool.dir()) {
-            tracing::warn!(%error, session, "cannot remove an old session's folder");
-        }
+    }
+}
+
+pub(super) fn remove_if_unused(shared: &Shared, spool: &Spool) {
+    // Held until the folder is gone, so that no turn can begin in it meanwhile.
+    let driven = shared.driven.lock();
+    let session = spool.session();
+    let in_use = driven.iter().any(|it| it.is_live() && it.session == session)
+        || spool.supervisor().is_some()
+        || spool.open_turns().next().is_some();
+    if !in_use && let Err(error) = fs::remove_dir_all(spool.dir()) {
+        tracing::warn!(%error, session, "cannot remove an old session's folder");
     }
 }
 

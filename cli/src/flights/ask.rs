@@ -235,7 +235,7 @@ pub(crate) fn own_request_id() -> String {
 fn print_result(flight: &FlightView, watch: &Watch) {
     if !flight.state.is_final() {
         flight.approvals.iter().for_each(|open| output::text(&render::request(flight, open)));
-        return output::text(&render::pending(flight));
+        return output::report(&render::pending(flight));
     }
     output::text(watch.unseen_answer(flight));
     render::code_notes(flight)

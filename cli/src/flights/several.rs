@@ -8,7 +8,7 @@ use scout_node::{Refusal, api::FlightView};
 use tokio::time::Instant;
 
 use super::{render, wait::track};
-use crate::{Context, output};
+use crate::{Context, output, output::Spinner};
 
 /// Each holds a connection to the node.
 const WATCHED_AT_ONCE: usize = 64;
@@ -20,8 +20,10 @@ pub(super) async fn until_all_end(
     limit: Duration,
 ) -> Result<Vec<FlightView>, Refusal> {
     let deadline = Instant::now() + limit;
-    let watch =
-        async |flight| track(context, &mut context.client().await?, flight, deadline, false).await;
+    let watch = async |flight| {
+        track(context, &mut context.client().await?, flight, deadline, false, Spinner::new(false))
+            .await
+    };
     stream::iter(flights).map(watch).buffered(WATCHED_AT_ONCE).try_collect().await
 }
 

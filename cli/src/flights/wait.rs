@@ -13,7 +13,11 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use super::{render, several, tail::Stream};
-use crate::{Context, Done, output, terminal};
+use crate::{
+    Context, Done,
+    output::{self, Spinner},
+    terminal,
+};
 
 /// How long the last of the live output may trail the result.
 const STREAM_GRACE: Duration = Duration::from_secs(2);
@@ -57,7 +61,7 @@ impl Wait {
         let mut watch = Watch::new(context, client, self.follow);
         let flight = watch.until_end(flight, self.timeout.0).await?;
         if !context.json {
-            output::text(&render::report(&flight, watch.unseen_answer(&flight)));
+            output::report(&render::report(&flight, watch.unseen_answer(&flight)));
             return Ok(render::exit_code(&flight));
         }
         watch.print_json(&result(&self.handles[0], &flight));
@@ -137,7 +141,9 @@ impl<'a> Watch<'a> {
         if terminal::is_attended() {
             tokio::spawn(explain_interrupt(flight.binding_ref.clone()));
         }
-        let ending = track(self.context, &mut self.client, flight, Instant::now() + limit, true);
+        let spinner = Spinner::new(!self.context.json && self.stream.is_none());
+        let ending =
+            track(self.context, &mut self.client, flight, Instant::now() + limit, true, spinner);
         let Some(stream) = &mut self.stream else { return ending.await };
         let streaming = stream.print(self.context, &handle);
         tokio::pin!(ending, streaming);
@@ -173,6 +179,7 @@ pub(super) async fn track(
     mut flight: FlightView,
     mut deadline: Instant,
     alone: bool,
+    spinner: Spinner,
 ) -> Result<FlightView, Refusal> {
     let interactive = alone && !context.json && terminal::is_attended();
     let mut announced = Vec::new();
@@ -235,7 +242,8 @@ pub(super) async fn track(
             }
             (question, deadline) = (None, Instant::now() + left.max(STREAM_GRACE));
         }
-        flight = changed.await?;
+        let label = if flight.reachable { flight.state.name() } else { "out of reach" };
+        flight = spinner.during(label, changed).await?;
     }
 }
 

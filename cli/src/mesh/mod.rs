@@ -6,6 +6,7 @@ mod probes;
 mod status;
 
 use clap::{Args, Subcommand};
+pub(crate) use probes::render as render_finding;
 use scout_node::api::NodeRef;
 
 use crate::{Context, Done};

@@ -49,7 +49,7 @@ pub(super) async fn doctor(context: &Context) -> Done {
     Ok(exit_code(diagnosis.ok))
 }
 
-fn render(finding: &Finding) -> String {
+pub(crate) fn render(finding: &Finding) -> String {
     let mark = match finding.severity {
         Severity::Ok => "ok",
         Severity::Warning => "warn",

@@ -17,6 +17,7 @@ mod openapi;
 mod overview;
 mod placement;
 mod plugins;
+mod prune;
 mod runtimes;
 mod sessions;
 mod socket;
@@ -40,6 +41,7 @@ pub use mesh::*;
 pub use messages::*;
 pub use overview::*;
 pub(crate) use placement::Logins;
+pub use prune::*;
 pub use runtimes::*;
 use schemars::JsonSchema;
 use scout_broker::{SessionId, turn::MAX_TEXT_BYTES, wire::Author};
@@ -155,6 +157,7 @@ impl Routes {
             route::<UpRequest>(),
             route::<DownRequest>(),
             route::<RestartRequest>(),
+            route::<PruneRequest>(),
             route::<MeshStatusRequest>(),
             route::<DiscoverRequest>(),
             route::<PingRequest>(),

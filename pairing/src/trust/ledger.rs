@@ -243,6 +243,22 @@ fn unbroken_chain(
     (reached == peer).then_some(chain)
 }
 
+/// Whether the key and the records in `dir`, if there are any, can be read.
+pub fn check_trust(dir: &Path) -> Result<(), TrustError> {
+    State::load(dir, "").map(drop)
+}
+
+/// Adds one folder's records to an older copy with the same key, so that it undoes no revocation.
+pub fn carry_over_trust(from: &Path, into: &Path) -> Result<(), TrustError> {
+    match (State::load(from, "")?, State::load(into, "")?) {
+        (Some(newer), Some(mut older)) if newer.key.id() == older.key.id() => {
+            newer.arrival.iter().for_each(|id| older.insert(newer.records[id].clone()));
+            older.save(into)
+        }
+        _ => Ok(()),
+    }
+}
+
 fn checked_name(name: &str) -> Result<String, TrustError> {
     if is_name(name) { Ok(name.to_owned()) } else { Err(TrustError::Name(name.to_owned())) }
 }

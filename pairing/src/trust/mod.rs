@@ -7,5 +7,5 @@ mod properties;
 mod record;
 
 pub(crate) use ledger::Ledger;
-pub use ledger::{Roster, TrustError};
+pub use ledger::{Roster, TrustError, carry_over_trust, check_trust};
 pub(crate) use record::Record;

@@ -30,11 +30,11 @@ pub enum Severity {
 }
 
 impl Finding {
-    pub(super) fn ok(code: &str, message: String) -> Self {
+    pub fn ok(code: &str, message: String) -> Self {
         Self { severity: Severity::Ok, code: code.into(), node: None, message, next: None }
     }
 
-    pub(super) fn warning(code: &str, message: impl Into<String>, next: impl Into<String>) -> Self {
+    pub fn warning(code: &str, message: impl Into<String>, next: impl Into<String>) -> Self {
         Self {
             severity: Severity::Warning,
             next: Some(next.into()),
@@ -42,7 +42,7 @@ impl Finding {
         }
     }
 
-    fn failure(code: &str, message: impl Into<String>, next: impl Into<String>) -> Self {
+    pub fn failure(code: &str, message: impl Into<String>, next: impl Into<String>) -> Self {
         Self { severity: Severity::Failure, ..Self::warning(code, message, next) }
     }
 
@@ -52,6 +52,12 @@ impl Finding {
 
     pub(in crate::api) fn sentence(&self) -> String {
         self.next.iter().fold(self.message.clone(), |message, next| format!("{message}; {next}"))
+    }
+}
+
+impl From<Refusal> for Finding {
+    fn from(Refusal { code, message, next, .. }: Refusal) -> Self {
+        Self { severity: Severity::Failure, code, node: None, message, next }
     }
 }
 
