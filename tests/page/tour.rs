@@ -70,6 +70,14 @@ fn every_view_is_accessible_and_fits() {
     let options = json!([{"label": "Keep SQLite"}, {"label": "Move to Postgres"}]);
     let question = json!({"questions": [{"question": "Which store should the cache use?", "options": options}]});
     let command = json!({"command": "cargo publish --dry-run -p vox-core"});
+    let sent = desk.project("site");
+    desk.write("dev/site/theme.css", "a {\n  color: blue;\n}\n");
+    mini.harness(
+        "editor",
+        "sed -i s/blue/teal/ theme.css; echo '<b>New</b>' > 'a note'; echo Done.",
+    );
+    let travels = ["--project", sent.to_str().unwrap(), "--on", "mini", "--harness", "editor"];
+    desk.ended(&desk.ask(&[&travels[..], &["Recolour the links"]].concat()));
     run(mini, "vox", "Why do uploads vanish?", "completed", &[ends(ANSWER, false)]);
     run(
         &studio,
@@ -115,6 +123,8 @@ fn every_view_is_accessible_and_fits() {
         visit("running", "work", "flaky upload", "text=discards");
         visit("waiting", "work", "tile time-outs", &button("Approve"));
         visit("answer", "work", "uploads vanish", &answer_with("storage"));
+        visit("changes", "work", "Recolour", "ins:has-text('color: teal;')");
+        browser.sees("ins:has-text('<b>New</b>')");
         visit("failed", "work", "lock file", "text=overloaded");
         visit("ask", "ask", "", "select[name=Effort]");
         visit("messages", "messages", "", "text=tiles are rebuilt");

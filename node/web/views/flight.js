@@ -3,6 +3,7 @@
 import { fill, h, patch, setText } from "../lib/dom.js";
 import { capital, clock, count, duration, refusal } from "../lib/format.js";
 import { approvalCards } from "../parts/approval.js";
+import { changesOf } from "../parts/changes.js";
 import { composer } from "../parts/composer.js";
 import { flightRow, isOpen, stateOf, where } from "../parts/flights.js";
 import { icon } from "../parts/icons.js";
@@ -54,9 +55,11 @@ export function flight({ live, signal, back }, handle) {
     ]);
     patch(cards, approvalCards(live, now, { linked: false }));
     patch(facts, factsOf(now));
+    const { changes } = now;
     patch(answer, [
       now.denials.length > 0 && { key: "denials", make: () => denials(now) },
       now.output ? { key: "answer", make: () => answerOf(now) } : null,
+      changes && { key: "changes", make: () => changesOf(live, now, changes) },
     ]);
     const turns = live.overview.flights.filter((it) => it.sessionId === now.sessionId).reverse();
     const rows = (/** @type {number} */ side) =>
@@ -158,6 +161,8 @@ function factsOf(flight) {
     Asked: clock(flight.createdAt),
     Runtime: runtime.filter(Boolean).join(" / "),
     Permissions: flight.permissions + (flight.permissionsUnenforced ? " (not enforced)" : ""),
+    Revision: (flight.code?.head ?? flight.checkout?.revision)?.slice(0, 12),
+    Withheld: flight.code?.withheld.join(", "),
     Labels: flight.labels.join(", "),
     "Its asks": flight.descendants.map(({ agentId, state }) => `${agentId}: ${state}`).join("\n"),
     Used: usage && count(usage.inputTokens + usage.outputTokens, "token") + cost,
