@@ -27,6 +27,14 @@ impl Records<'_> {
         self.row("SELECT changes FROM parcels WHERE flight = ?", [flight], record)
     }
 
+    /// Whether the flight is open, or its changes have yet to come home.
+    pub(crate) fn may_travel(&self, flight: &Flight) -> Result<bool> {
+        let awaited = self.tree(&flight.job.session)?.and_then(|tree| tree.awaited);
+        Ok(flight.is_open()
+            || awaited.as_ref() == Some(&flight.id)
+            || self.wanted(&flight.id)?.is_some())
+    }
+
     pub fn tree(&self, session: &SessionId) -> Result<Option<Tree>> {
         Ok(self.session(session)?.and_then(|session| session.tree))
     }

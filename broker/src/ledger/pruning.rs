@@ -100,13 +100,9 @@ impl Records<'_> {
             "SELECT EXISTS (SELECT 1 FROM flights WHERE root = ?1 AND stage IS NOT NULL)
                              OR EXISTS (SELECT 1 FROM flights WHERE id = ?1 AND stage IS NOT NULL)";
         let is_queued = |seq| self.is_queued(flight.peer(), Lane::Work, seq);
-        Ok(flight.is_open()
+        Ok(self.may_travel(flight)?
             || flight.status.descendants.iter().any(|child| !child.state.is_final())
             || flight.entry.map_or(Ok(false), is_queued)?
-            || self.wanted(&flight.id)?.is_some()
-            || self
-                .tree(&flight.job.session)?
-                .is_some_and(|t| t.awaited.as_ref() == Some(&flight.id))
             || self.value(in_open_chain, [flight.root()])?)
     }
 

@@ -134,11 +134,9 @@ impl Broker {
 
     /// Whether a transfer of the flight's code, either way, could still go on.
     fn may_travel(&self, id: &FlightId) -> bool {
-        let goes_on = self.store.read(|records| {
-            let Some(flight) = records.flight(id)? else { return Ok(false) };
-            let awaited = records.tree(&flight.job.session)?.and_then(|tree| tree.awaited);
-            Ok(flight.is_open() || awaited.as_ref() == Some(id) || records.wanted(id)?.is_some())
-        });
+        let goes_on = self
+            .store
+            .read(|records| records.flight(id)?.map_or(Ok(false), |it| records.may_travel(&it)));
         goes_on.unwrap_or(true)
     }
 }
