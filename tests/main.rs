@@ -13,6 +13,7 @@ mod chat;
 mod code;
 mod delivery;
 mod demo;
+mod extensions;
 #[cfg(target_os = "linux")]
 mod faults;
 mod gateway;
@@ -32,3 +33,4 @@ mod page;
 mod support;
 mod tui;
 mod upkeep;
+mod usage;

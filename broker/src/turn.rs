@@ -55,6 +55,21 @@ pub struct Observed {
     pub model: Option<String>,
     /// The effort, as the harness itself reports it.
     pub effort: Option<String>,
+    /// The executor's store takes these out, so a flight's status never holds any.
+    #[serde(default)]
+    pub quota: Vec<QuotaWindow>,
+}
+
+/// More than any plan has.
+pub(crate) const MAX_QUOTA_WINDOWS: usize = 16;
+
+/// How much of a subscription's allowance is used, as the harness itself reports it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QuotaWindow {
+    pub name: String,
+    pub used_percent: Option<u32>,
+    pub resets_at: Option<u64>,
+    pub reported_at: u64,
 }
 
 /// A permission request or a question that holds up a turn.
@@ -102,7 +117,7 @@ pub enum Output {
 }
 
 /// What one turn used, where the harness reports it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
     pub input_tokens: u64,
     pub cached_input_tokens: u64,

@@ -5,10 +5,10 @@ use std::{fmt::Write, process::ExitCode};
 use clap::{Args, Command};
 use clap_complete::Shell;
 use scout_broker::refusal::suggestion;
-use scout_node::Refusal;
+use scout_node::{Home, Refusal};
 use serde_json::{Value, json};
 
-use crate::{Done, output};
+use crate::{Done, extensions, output};
 
 /// The verbs of the first screen. A name that is no verb yet is passed over.
 const EVERYDAY: [(&str, &[&str]); 4] = [
@@ -34,7 +34,13 @@ pub(crate) struct Help {
 
 impl Help {
     pub(crate) fn run(self, json: bool) -> Done {
-        let mut root = crate::command();
+        if let [verb] = &self.words[..]
+            && let Some(page) = extensions::docs(verb).filter(|_| !json)
+        {
+            output::text(&page);
+            return Ok(ExitCode::SUCCESS);
+        }
+        let mut root = if self.markdown { crate::command() } else { crate::extended() };
         root.build();
         let command = self.words.iter().try_fold(&root, |command, word| {
             command.find_subcommand(word).ok_or_else(|| {
@@ -68,9 +74,9 @@ pub(crate) struct Completion {
 }
 
 impl Completion {
-    pub(crate) fn run(self) -> Done {
+    pub(crate) async fn run(self, home: &Home) -> Done {
         // The generators would offer hidden verbs too.
-        let all = crate::command();
+        let all = crate::command().subcommands(extensions::completions(home).await);
         let mut shown = Command::new("scout")
             .version(scout_node::VERSION)
             .disable_help_subcommand(true)
@@ -91,6 +97,10 @@ pub(crate) fn first_screen(root: &Command) -> String {
             let group = if at == 0 { group } else { "" };
             let _ = writeln!(text, "{group:<8}{:<9}{}", verb.get_name(), about(verb));
         }
+    }
+    for (at, verb) in extensions::commands().iter().enumerate() {
+        let group = if at == 0 { "Yours" } else { "" };
+        let _ = writeln!(text, "{group:<8}{:<8} {}", verb.get_name(), about(verb));
     }
     text + "\nStart with `scout setup --source-root ~/dev`.\n\
             `scout help COMMAND` explains one command, and `scout help --detail` lists all."

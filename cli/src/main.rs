@@ -4,6 +4,7 @@ mod agents;
 mod alias;
 mod chat;
 mod demo;
+mod extensions;
 mod flights;
 mod gateway;
 mod help;
@@ -20,10 +21,11 @@ mod terminal;
 mod text_file;
 mod tui;
 mod upkeep;
+mod usage;
 
 use std::{env, ffi::OsString, path::PathBuf, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 use scout_node::{Client, Home, Refusal};
 
 /// Hand work to any coding agent on any of your machines
@@ -94,6 +96,9 @@ enum Command {
     Whoami(agents::Whoami),
     /// Show which harnesses are installed and logged in
     Runtimes(agents::Runtimes),
+    /// See what the harnesses have used
+    #[command(subcommand)]
+    Providers(usage::Providers),
     /// Start a named session ahead of its first ask
     Up(sessions::Up),
     /// Stop sessions' work and processes
@@ -130,10 +135,14 @@ enum Command {
     Completion(help::Completion),
     /// Explain a command, or list them
     Help(help::Help),
+    /// List, install, update and remove verbs of your own
+    Extensions(extensions::Extensions),
     /// Pair two throwaway nodes on this machine and send an ask between them
     Demo(demo::Demo),
     #[command(hide = true)]
     Supervise { dir: PathBuf },
+    #[command(skip)]
+    Extension { verb: String, arguments: Vec<OsString> },
 }
 
 /// What every command needs.
@@ -202,6 +211,7 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Who(who) => who.run(context).await,
         Command::Whoami(whoami) => whoami.run(context),
         Command::Runtimes(runtimes) => runtimes.run(context).await,
+        Command::Providers(providers) => providers.run(context).await,
         Command::Up(up) => up.run(context).await,
         Command::Down(down) => down.run(context).await,
         Command::Ps => sessions::ps(context).await,
@@ -217,8 +227,12 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Backup(backup) => backup.run(context),
         Command::Restore(restore) => restore.run(context).await,
         Command::Prune(prune) => prune.run(context).await,
-        Command::Completion(completion) => completion.run(),
+        Command::Completion(completion) => completion.run(&context.home).await,
         Command::Help(help) => help.run(context.json),
+        Command::Extensions(extensions) => extensions.run(context),
+        Command::Extension { verb, arguments } => {
+            extensions::launch(&verb, &arguments, context).await
+        }
         Command::Demo(demo) => demo.run(context).await,
         Command::Supervise { .. } => unreachable!("a supervisor makes its own runtime"),
     }
@@ -229,14 +243,36 @@ fn command() -> clap::Command {
     Cli::command()
 }
 
+/// The same with the installed extensions.
+fn extended() -> clap::Command {
+    command().subcommands(extensions::commands())
+}
+
 fn parse() -> Cli {
     let arguments = arguments();
     if verb(&arguments).is_none_or(|verb| verb == "-h" || verb == "--help") {
         output::text(&help::first_screen(&command()));
         std::process::exit(0);
     }
-    let parsed = Cli::from_arg_matches_mut(&mut command().get_matches_from(arguments));
-    parsed.unwrap_or_else(|error| error.exit())
+    let mut matches = match command().try_get_matches_from(&arguments) {
+        Ok(matches) => matches,
+        // Only a verb that is not built in costs a look at the disk.
+        Err(error) if error.kind() == ErrorKind::InvalidSubcommand => {
+            match as_extension(&arguments) {
+                Some(cli) => return cli,
+                None => extended().try_get_matches_from(&arguments).err().unwrap_or(error).exit(),
+            }
+        }
+        Err(error) => error.exit(),
+    };
+    Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit())
+}
+
+fn as_extension(all: &[OsString]) -> Option<Cli> {
+    let verb = verb(all)?.to_str().filter(|verb| extensions::claims(verb))?.to_owned();
+    let json = all[1] == "--json";
+    let arguments = all[1..].iter().skip_while(|word| *word == "--json").skip(1).cloned().collect();
+    Some(Cli { command: Command::Extension { verb, arguments }, json })
 }
 
 fn verb(arguments: &[OsString]) -> Option<&OsString> {

@@ -1,12 +1,17 @@
 //! Points in time, as people type them and read them.
 
-use std::{str::FromStr, time::UNIX_EPOCH};
+use std::{
+    str::FromStr,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use scout_broker::ids;
 use scout_node::{api::rough, config::Span};
 
 /// No length of time in seconds reaches this, and no timestamp since 2001 is below it.
 const FIRST_TIMESTAMP_SECONDS: u64 = 1_000_000_000;
+/// The end of the year 9999.
+const LAST_MS: u64 = 253_402_300_799_999;
 
 /// Milliseconds since 1970, from a length of time before now, a UTC date or a timestamp.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +39,14 @@ impl FromStr for Moment {
             )
         })?;
         Ok(Self(ids::now().saturating_sub(span.0.as_millis() as u64)))
+    }
+}
+
+impl Moment {
+    /// In UTC, as `2027-01-31`.
+    pub(crate) fn day(self) -> String {
+        let time = UNIX_EPOCH + Duration::from_millis(self.0.min(LAST_MS));
+        format!("{:.10}", humantime::format_rfc3339(time).to_string())
     }
 }
 

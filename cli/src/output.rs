@@ -88,13 +88,17 @@ pub(crate) fn refusal(refusal: &Refusal) -> ExitCode {
 }
 
 /// Aligned columns with no borders. Each cell is kept to one line.
-pub(crate) fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+pub(crate) fn table(
+    header: impl IntoIterator<Item = impl ToString>,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
 ) -> String {
     let mut table = Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))));
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(Vec::from_iter(header.into_iter().map(|cell| cell.to_string())));
+    table.add_rows(
+        rows.into_iter().map(|row| Vec::from_iter(row.into_iter().map(|cell| one_line(&cell)))),
+    );
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }

@@ -34,6 +34,18 @@ pub(crate) use self::{
 
 /// The only key that is accepted.
 pub(crate) const KEY: &str = "dummy-key";
+/// A subscription that has used 42% of five hours and 7% of a week, in each provider's headers.
+const QUOTA: [(&str, &str); 9] = [
+    ("anthropic-ratelimit-unified-status", "allowed"),
+    ("anthropic-ratelimit-unified-5h-utilization", "0.42"),
+    ("anthropic-ratelimit-unified-5h-reset", "RESET"),
+    ("anthropic-ratelimit-unified-7d-utilization", "0.07"),
+    ("anthropic-ratelimit-unified-7d-reset", "RESET"),
+    ("x-codex-primary-used-percent", "42"),
+    ("x-codex-primary-window-minutes", "300"),
+    ("x-codex-secondary-used-percent", "7"),
+    ("x-codex-secondary-window-minutes", "10080"),
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Cue {
@@ -128,6 +140,11 @@ async fn answer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    if uri.path() == "/api/codex/usage" {
+        let window = json!({"used_percent": 55, "limit_window_seconds": 18_000, "reset_after_seconds": 60, "reset_at": 2_000_000_000});
+        let limit = json!({"allowed": true, "limit_reached": false, "primary_window": window});
+        return Json(json!({"plan_type": "plus", "rate_limit": limit})).into_response();
+    }
     let (Some(dialect), Ok(body)) = (Dialect::at(uri.path()), serde_json::from_slice(&body)) else {
         return refusal(404);
     };
@@ -155,7 +172,10 @@ async fn answer(
         let _ = released.wait_for(|&released| released || !held).await;
         stream::iter(tail)
     });
-    Sse::new(stream::iter(head).chain(tail.flatten()).map(Ok::<_, Infallible>)).into_response()
+    let in_an_hour = (scout_broker::ids::now() / 1000 + 3600).to_string();
+    let quota = QUOTA.map(|(name, value)| (name, value.replace("RESET", &in_an_hour)));
+    (quota, Sse::new(stream::iter(head).chain(tail.flatten()).map(Ok::<_, Infallible>)))
+        .into_response()
 }
 
 fn refusal(status: u16) -> Response {

@@ -34,7 +34,7 @@ pub(crate) use self::{
     session::{Ending, Event, Request, Session},
     tool_server::PROGRAM_VARIABLE,
 };
-use crate::turn::{End, Permissions, Reason};
+use crate::turn::{End, Permissions, QuotaWindow, Reason};
 pub use environment::is_listed;
 
 /// OpenCode, the slowest, has taken 17 s to start on a busy machine.
@@ -167,16 +167,32 @@ impl Harness {
         probe
     }
 
+    /// Starts the harness, if it is one that knows its quota, to ask for that. It is sent no prompt.
+    pub async fn quota(&self, path: &str) -> Result<Vec<QuotaWindow>, String> {
+        if !matches!(self.kind, Kind::Claude | Kind::Codex) || self.locate(path).is_err() {
+            return Ok(Vec::new());
+        }
+        let asked = async {
+            let cwd = self.empty_folder()?;
+            protocol::quota(&Launch::plain(self, cwd.path(), path)).await
+        };
+        asked.await.map_err(|failure| failure.message)
+    }
+
     /// Whether it keeps a conversation, as opposed to running once for each prompt.
     pub(crate) fn is_agent(&self) -> bool {
         !matches!(self.kind, Kind::Command | Kind::Echo)
     }
 
     async fn offer(&self, path: &str) -> Result<protocol::Offer, Failure> {
-        // An empty folder, so that no project's hooks or plugins run.
-        let cwd = tempfile::tempdir()
-            .map_err(|error| self.failed(format_args!("needs a temporary folder: {error}")))?;
+        let cwd = self.empty_folder()?;
         protocol::offer(&Launch::plain(self, cwd.path(), path)).await
+    }
+
+    /// To start it in, so that no project's hooks or plugins run.
+    fn empty_folder(&self) -> Result<tempfile::TempDir, Failure> {
+        tempfile::tempdir()
+            .map_err(|error| self.failed(format_args!("needs a temporary folder: {error}")))
     }
 
     fn program(&self, path: &str) -> Result<PathBuf, Failure> {

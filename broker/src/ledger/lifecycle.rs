@@ -41,6 +41,9 @@ impl Tx<'_> {
         self.run("UPDATE store SET open_flights = open_flights - 1", [])?;
         self.publish(&mut flight)?;
         if flight.executor.is_here() {
+            if flight.started_at.is_some() {
+                self.tally(&flight)?;
+            }
             self.release_next_turn(&flight.job.session)?;
         }
         Ok(())

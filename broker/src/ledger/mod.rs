@@ -24,6 +24,7 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 mod texts;
+mod usage;
 
 use std::{
     collections::HashMap,
@@ -41,6 +42,7 @@ pub use posting::Draft;
 pub use reading::{Shelf, Window};
 pub use records::{Among, Listing, Load};
 use rusqlite::{Connection, OptionalExtension, Params, Row, types::FromSql};
+pub use usage::{DailyTally, Tally};
 
 use crate::{FlightId, Limits, Refusal, Site};
 

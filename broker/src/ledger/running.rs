@@ -242,8 +242,12 @@ impl Tx<'_> {
         &mut self,
         flight: &mut Flight,
         folder: Option<PathBuf>,
-        observed: Observed,
+        mut observed: Observed,
     ) -> Result<()> {
+        self.note_quota(
+            &flight.job.assignment.harness.value,
+            &std::mem::take(&mut observed.quota),
+        )?;
         let Some(native) = observed.session.clone() else { return Ok(()) };
         flight.status.observed = observed;
         self.change_session(&flight.job.session, |session| {

@@ -98,6 +98,23 @@ CREATE TABLE labels (
     PRIMARY KEY (label, flight)
 ) STRICT, WITHOUT ROWID;
 
+-- What the runs here have used. `day` counts from 1970 in UTC. Pruning leaves it alone.
+CREATE TABLE tallies (
+    day INTEGER NOT NULL,
+    harness TEXT NOT NULL,
+    model TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (day, harness, model)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE quotas (
+    harness TEXT NOT NULL,
+    name TEXT NOT NULL,
+    reported_at INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (harness, name)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE aliases (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
 
 -- Only ever appended to, apart from pruning. `n` is the cursor of every stream.

@@ -22,6 +22,7 @@ mod runtimes;
 mod sessions;
 mod socket;
 mod stream;
+mod usage;
 mod view;
 
 use std::{collections::HashMap, fmt::Display, sync::Arc, time::Duration};
@@ -51,6 +52,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_ignored::Path;
 pub use sessions::*;
 pub(crate) use socket::{WORKER_HEADER, serve};
+pub use usage::*;
 pub use view::*;
 
 use crate::{Refusal, node::Node};
@@ -132,6 +134,8 @@ impl Routes {
             route::<DirectoryRequest>(),
             route::<PublishDirectory>(),
             route::<RuntimesRequest>(),
+            route::<UsageRequest>(),
+            route::<OwnUsageRequest>(),
             route::<AskRequest>(),
             route::<SessionLookup>(),
             route::<FlightRequest>(),

@@ -7,11 +7,13 @@ use tokio::process::Command;
 
 use super::{
     DENIED, Handshake, Json, Offer, Protocol, answers, check_effort, fields, micro_usd, permission,
-    questions, retrying,
+    questions, quota, retrying,
 };
 use crate::{
     harness::{Event, Failure, Launch, Request, TOOL_SERVER, ToolServer, link::Link, models},
-    turn::{Approval, ApprovalKind, Decision, End, Observed, Output, Permissions, Usage},
+    turn::{
+        Approval, ApprovalKind, Decision, End, Observed, Output, Permissions, QuotaWindow, Usage,
+    },
 };
 
 const STREAM_JSON: &str = "-p --input-format stream-json --output-format stream-json --verbose \
@@ -98,6 +100,14 @@ impl Protocol for Claude {
         })
     }
 
+    fn quota<'a>(&'a mut self, link: &'a mut Link) -> Handshake<'a, Vec<QuotaWindow>> {
+        Box::pin(async move {
+            // Otherwise it also reads the week's transcripts.
+            let request = json!({"subtype": "get_usage", "skip_behaviors": true});
+            Ok(quota::of_claude_reply(&self.call(link, request).await?["rate_limits"]))
+        })
+    }
+
     fn prompt(&mut self, link: &mut Link, prompt: String) {
         let prompt_id = uuid::Uuid::new_v4().to_string();
         control(link, json!({"subtype": "get_settings"}));
@@ -130,6 +140,9 @@ impl Protocol for Claude {
                 Some(401) => Event::Hopeless(link.harness().logged_out("401 from the provider")),
                 status => Event::Retrying(retrying(status, message["attempt"].count())),
             }),
+            ("rate_limit_event", _) => {
+                link.emit(quota::event(quota::of_claude_event(&message["rate_limit_info"])));
+            }
             ("stream_event", _) if message["parent_tool_use_id"].is_null() => {
                 if let Some(text) = message["event"]["delta"]["text"].string() {
                     link.output(Output::Text(text));

@@ -6,12 +6,13 @@ use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
 use super::{
-    Handshake, Json, Offer, Protocol, answers, check_effort, permission, questions, retrying,
+    Handshake, Json, Offer, Protocol, answers, check_effort, permission, questions, quota,
+    retrying,
     rpc::{self, Message, Rpc},
 };
 use crate::{
     harness::{Event, Failure, Launch, Request, TOOL_SERVER, ToolServer, link::Link, models},
-    turn::{ApprovalKind, Decision, End, Observed, Output, Permissions, Usage},
+    turn::{ApprovalKind, Decision, End, Observed, Output, Permissions, QuotaWindow, Usage},
 };
 
 const COMMAND_APPROVAL: &str = "item/commandExecution/requestApproval";
@@ -20,6 +21,7 @@ const SANDBOX_APPROVAL: &str = "item/permissions/requestApproval";
 const MCP_APPROVAL: &str = "mcpServer/elicitation/request";
 const QUESTIONS: &str = "item/tool/requestUserInput";
 const USAGE: &str = "thread/tokenUsage/updated";
+const QUOTA: &str = "account/rateLimits/updated";
 /// An edit's approval follows its announcement closely, so few need remembering.
 const REMEMBERED_EDITS: usize = 16;
 
@@ -102,7 +104,13 @@ impl Protocol for Codex {
                 let efforts = entry["supportedReasoningEfforts"].each("reasoningEffort");
                 check_effort(launch, entry["model"].text(), &efforts)?;
             }
-            Ok(Observed { session: Some(self.thread.clone()), resolved_model, model, effort })
+            Ok(Observed {
+                session: Some(self.thread.clone()),
+                resolved_model,
+                model,
+                effort,
+                quota: Vec::new(),
+            })
         })
     }
 
@@ -110,6 +118,18 @@ impl Protocol for Codex {
         Box::pin(async move {
             let logged_in = self.greet(link).await?;
             Ok(Offer { logged_in, models: self.models(link).await?.each("model") })
+        })
+    }
+
+    fn quota<'a>(&'a mut self, link: &'a mut Link) -> Handshake<'a, Vec<QuotaWindow>> {
+        Box::pin(async move {
+            self.greet(link).await?;
+            match self.rpc.call(link, "account/rateLimits/read", Map::new()).await? {
+                Ok(report) => Ok(quota::of_codex(&report)),
+                // It has an API key or no login, and so no quota.
+                Err(refusal) if refusal.code == rpc::INVALID_REQUEST => Ok(Vec::new()),
+                Err(refusal) => Err(refusal.failure(link)),
+            }
         })
     }
 
@@ -136,6 +156,9 @@ impl Protocol for Codex {
             }
             (Message::Notification { method, params }, _) if method == "serverRequest/resolved" => {
                 link.emit(Event::Withdrawn(params["requestId"].clone()));
+            }
+            (Message::Notification { method, params }, _) if method == QUOTA => {
+                link.emit(quota::event(quota::of_codex(&params)));
             }
             // Sub-agents report on the same connection, under threads of their own.
             (Message::Notification { method, params }, Some(turn))

@@ -5,13 +5,14 @@ mod claude;
 mod codex;
 mod edits;
 mod pi;
+mod quota;
 mod rpc;
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::{Failure, Kind, Launch, Request, distrust, environment, link::Link};
-use crate::turn::{Approval, ApprovalKind, Decision, Observed, Reason};
+use crate::turn::{Approval, ApprovalKind, Decision, Observed, QuotaWindow, Reason};
 
 /// What the model is told about a denial.
 const DENIED: &str = "The user did not allow this. Do not try it another way.";
@@ -23,6 +24,11 @@ pub(super) trait Protocol: Send {
 
     /// Instead of `open`: asks about the login and the models.
     fn offer<'a>(&'a mut self, link: &'a mut Link, launch: &'a Launch) -> Handshake<'a, Offer>;
+
+    /// Instead of `open`: asks about the subscription's quota.
+    fn quota<'a>(&'a mut self, _: &'a mut Link) -> Handshake<'a, Vec<QuotaWindow>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
 
     fn prompt(&mut self, link: &mut Link, prompt: String);
 
@@ -65,6 +71,13 @@ pub(super) async fn offer(launch: &Launch) -> Result<Offer, Failure> {
     match spawn(launch)? {
         Some((mut link, mut protocol)) => protocol.offer(&mut link, launch).await,
         None => Ok(Offer::default()),
+    }
+}
+
+pub(super) async fn quota(launch: &Launch) -> Result<Vec<QuotaWindow>, Failure> {
+    match spawn(launch)? {
+        Some((mut link, mut protocol)) => protocol.quota(&mut link).await,
+        None => Ok(Vec::new()),
     }
 }
 

@@ -95,6 +95,7 @@ impl Protocol for Pi {
                 resolved_model: resolved,
                 model: model_id(&state["model"]),
                 effort: state["thinkingLevel"].string(),
+                quota: Vec::new(),
             })
         })
     }
@@ -216,7 +217,11 @@ impl Turn {
             input_tokens: input.saturating_add(cache_read).saturating_add(cache_write),
             cached_input_tokens: cache_read,
             output_tokens: output,
-            cost_micro_usd: message["usage"]["cost"]["total"].as_f64().map(micro_usd),
+            // pi gives zero for a model that it has no price for.
+            cost_micro_usd: message["usage"]["cost"]["total"]
+                .as_f64()
+                .filter(|cost| *cost > 0.0)
+                .map(micro_usd),
         };
         self.usage.get_or_insert_default().add(call);
         self.last = message;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::Json;
 use crate::harness::{Failure, link::Link};
 
+pub(super) const INVALID_REQUEST: i64 = -32600;
 const METHOD_NOT_FOUND: i32 = -32601;
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ use tokio::{
 
 use crate::{
     harness::{Ending, Failure, text},
-    turn::{MAX_TEXT_BYTES, Observed, Outcome, Output, Reason},
+    turn::{MAX_QUOTA_WINDOWS, MAX_TEXT_BYTES, Observed, Outcome, Output, Reason},
     worker::{
         Progress, output,
         spool::{Record, Spool},
@@ -147,6 +147,9 @@ pub(super) fn merge(known: &mut Observed, new: Observed) {
             *known = Some(text::clip(new, text::MAX_MESSAGE_BYTES));
         }
     }
+    known.quota.retain(|old| new.quota.iter().all(|window| window.name != old.name));
+    known.quota.splice(..0, new.quota);
+    known.quota.truncate(MAX_QUOTA_WINDOWS);
 }
 
 /// The node is told without waiting for this, since it shows nothing until its own commit.

@@ -96,7 +96,7 @@ impl<'a> Opening<'a> {
             return Err(opencode::no_default_model(launch));
         }
         let (session, model) = (Some(self.session.to_string()), self.models.current.take());
-        Ok(Observed { session, resolved_model, model, effort: None })
+        Ok(Observed { session, resolved_model, model, ..Observed::default() })
     }
 
     /// The models of providers that the user has set up.
