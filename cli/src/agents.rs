@@ -75,7 +75,7 @@ fn row(agent: &AgentView) -> [String; 5] {
     ]
 }
 
-/// The folder that a command speaks from.
+// The folder that a command speaks from.
 #[derive(Args, Default)]
 pub(crate) struct Here {
     /// Act as if run in this folder

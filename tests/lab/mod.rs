@@ -6,6 +6,7 @@ mod chaos;
 mod faults;
 mod namespace;
 mod network;
+mod soak;
 mod station;
 
 pub(crate) use namespace::Namespace;

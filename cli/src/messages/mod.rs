@@ -15,7 +15,7 @@ use crate::{
     output::one_line,
 };
 
-/// Who sends or reads.
+// Who sends or reads.
 #[derive(Args)]
 struct Identity {
     /// Your name [default: this folder's project, or else the user]

@@ -18,6 +18,8 @@ mod overview;
 mod placement;
 mod plugins;
 mod prune;
+#[cfg(test)]
+mod rights;
 mod runtimes;
 mod sessions;
 mod socket;

@@ -84,7 +84,7 @@ pub(super) async fn receive_lane(
 }
 
 /// The member must be allowed to send it, and so must whoever wrote it there.
-fn permit(letter: &Letter) -> bool {
+pub(crate) fn permit(letter: &Letter) -> bool {
     let (carrier, author) = match letter.entry {
         Entry::Ask { .. } => (Action::Deliver, Action::Ask),
         Entry::Message { ref post, .. } if post.is_from_guest() => (Action::Deliver, Action::Chat),

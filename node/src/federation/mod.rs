@@ -8,6 +8,8 @@ mod texts;
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use calls::{call, call_all};
+#[cfg(test)]
+pub(crate) use delivery::permit;
 use scout_broker::{
     Site,
     code::Want,
