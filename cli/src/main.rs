@@ -39,7 +39,9 @@ struct Cli {
     json: bool,
 }
 
+// Deferred, so that a run builds the flags of its own verb and not of fifty.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Save settings, find projects and start the node
     Setup(setup::Setup),
@@ -284,6 +286,13 @@ fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = env::args_os().collect();
     if verb(&arguments).is_some_and(|verb| verb.as_encoded_bytes().starts_with(b"@")) {
         arguments.insert(1, "ask".into());
+    }
+    // A text that starts as a list does is no flag.
+    let is_list = arguments.last().is_some_and(|last| last.as_encoded_bytes().starts_with(b"- "));
+    let takes_text =
+        |verb: &OsString| ["ask", "send", "tell", "broadcast"].iter().any(|it| verb == it);
+    if is_list && verb(&arguments).is_some_and(takes_text) && !arguments.contains(&"--".into()) {
+        arguments.insert(arguments.len() - 1, "--".into());
     }
     arguments
 }

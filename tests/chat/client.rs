@@ -178,8 +178,7 @@ fn a_cursor_is_stale_only_if_pruning_took_what_it_had_not_seen() {
     desk.scout(&["send", "--channel", "design", "old"]).ok();
     prompt.scout(&watch).ok();
     desk.scout(&["send", "--channel", "other", "old"]).ok();
-    let store = rusqlite::Connection::open(desk.path(".openscout/node/store.db")).unwrap();
-    assert_eq!(store.execute("DELETE FROM messages", []).unwrap(), 2);
+    desk.scout(&["prune", "--older-than", "0s"]).ok();
     desk.scout(&["send", "--channel", "design", "new"]).ok();
 
     assert_eq!(lines(prompt.scout(&watch))[0]["body"], "new");

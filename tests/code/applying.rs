@@ -125,3 +125,46 @@ fn a_worker_applies_only_what_it_asked_for() {
     assert!(work(&format!("$SCOUT apply {other}")).contains("may not do that"));
     assert_eq!(pair.here("git status --short"), "?? made\n");
 }
+
+#[test]
+fn a_follow_up_never_lands_without_the_turn_before_it() {
+    let pair = Pair::new();
+    let first = pair.run("sed -i s/^3$/theirs/ a.txt; echo 1 > one");
+    pair.scout(&["apply", &handle(&first)]).ok();
+    let second = handle(&pair.follow_up(&first, "echo 2 > two"));
+    pair.here("rm one; sed -i s/^theirs$/mine/ a.txt");
+    pair.scout(&["apply", &second]).fails_with(&["conflict", "a.txt"]);
+
+    pair.here(
+        "git worktree add -q ../second; sed -i s/^3$/mine/ ../second/a.txt; echo 1 > ../second/one",
+    );
+    pair.scout(&["apply", &second, "--project", "../second"]).fails_with(&["conflict", "a.txt"]);
+}
+
+#[test]
+fn a_branch_is_refused_if_the_worker_committed_a_secret() {
+    let pair = Pair::new();
+    pair.here("echo KEY=1 > .env");
+    let sent =
+        pair.ask("echo 1 > one; git add -A; git commit -qm all", &["--include", ".env", "--json"]);
+    let flight = handle(&pair.completed(&handle(&sent.json())));
+    pair.scout(&["apply", &flight, "--branch", "fix"]).fails_with(&["secret", ".env"]);
+    assert_eq!(pair.here("git branch --list fix"), "");
+}
+
+#[test]
+fn a_clone_beside_the_worktree_is_named_and_never_taken_for_it() {
+    let pair = Pair::new();
+    let flight = pair.run("for n in a m z 0; do git init -q ../$n; done; echo 1 > one");
+    assert_eq!(flight["changes"]["paths"], serde_json::json!(["one"]), "{flight:#}");
+    assert!(flight["changes"].to_string().contains("../m/"), "{flight:#}");
+}
+
+#[test]
+fn a_file_that_git_holds_as_ciphertext_is_refused_and_a_tidying_filter_is_not() {
+    let pair = Pair::new();
+    pair.here("echo 'b.txt filter=tidy' > .gitattributes");
+    pair.run("true");
+    pair.here("echo 'a.txt filter=git-crypt-team' >> .gitattributes");
+    pair.ask("true", &[]).fails_with(&["a.txt", "git-crypt-team"]);
+}

@@ -159,7 +159,7 @@ fn a_tree_that_cannot_go_whole_is_refused() {
         ("git init -q lib; echo x > lib/x", &["lib/ is a submodule or a repository"]),
         (link, &["lib is a submodule"]),
         (&format!("{link}; git commit -qm lib"), &["lib is a submodule", "--to"]),
-        (lfs, &["a.txt is kept in Git LFS"]),
+        (lfs, &["a.txt is kept behind the filter lfs"]),
         (&format!("{lfs}; git add .; git commit -qm lfs"), &["Git LFS"]),
         ("mkdir .GIT; echo x > .GIT/config", &["does not take the name .GIT/config"]),
         ("head -c 1100000 /dev/zero > dump", &["dump", "limit of 1.0 MiB", "code.max_mib"]),

@@ -57,15 +57,15 @@ fn five_hundred_messages_outlive_twenty_crashes_of_their_receiver() {
 #[test]
 fn each_reader_has_a_mark_of_its_own_and_misses_nothing_by_reading_in_pages() {
     let host = Host::new("laptop");
-    for body in ["a", "b", "c"] {
+    for body in ["a", "b", "- c"] {
         assert_eq!(host.json(&["broadcast", body])["routeKind"], "broadcast");
     }
     let read = ["channel", "shared", "--as", "ann", "--unread", "--mark-read", "--latest", "2"];
     assert_eq!(bodies(&host, &read), ["a", "b"]);
-    assert_eq!(bodies(&host, &read), ["c"]);
+    assert_eq!(bodies(&host, &read), ["- c"]);
     assert_eq!(bodies(&host, &read), [""; 0]);
-    assert_eq!(bodies(&host, &["channel", "--as", "bob", "--unread"]), ["a", "b", "c"]);
-    assert_eq!(bodies(&host, &["channel", "shared", "--latest", "2"]), ["b", "c"]);
+    assert_eq!(bodies(&host, &["channel", "--as", "bob", "--unread"]), ["a", "b", "- c"]);
+    assert_eq!(bodies(&host, &["channel", "shared", "--latest", "2"]), ["b", "- c"]);
     assert_eq!(host.scout(&["broadcast", "--channel", "ops", "d"]).code, Some(2));
 }
 

@@ -90,6 +90,23 @@ fn a_restore_keeps_what_it_replaces_and_undoes_no_revocation() {
 }
 
 #[test]
+fn a_restore_that_broke_off_forgets_no_request_id_and_reuses_no_cursor() {
+    let host = Host::new("mini");
+    host.scout(&["backup", "old.backup"]).ok();
+    let send = ["send", "--channel", "ops", "--request-id", "r1", "once"];
+    host.scout(&send).ok();
+    let cursor = || host.json(&["latest"])[0]["cursor"].as_u64().unwrap();
+    let before = cursor();
+    host.scout(&["node", "stop"]).ok();
+    let kept = host.write(".openscout/replaced-2027/node/store.db", "");
+    fs::rename(host.path(".openscout/node/store.db"), kept).unwrap();
+    host.scout(&["restore", "old.backup"]).ok();
+    host.scout(&send).fails_with(&["not done again"]);
+    host.scout(&["broadcast", "new"]).ok();
+    assert!(cursor() > before);
+}
+
+#[test]
 fn a_bad_backup_is_refused_with_nothing_changed() {
     let host = mini();
     host.scout(&["backup", "copy"]).ok();

@@ -105,8 +105,14 @@ impl Yard {
             None => merge(&merger, base, &ours, theirs)?,
             // Puts back what was undone of the earlier turn, unless it has been built upon.
             Some(earlier) => {
-                let caught_up = merge(&merger, base, &ours, earlier)?;
-                merge(&merger, earlier, caught_up.as_ref().unwrap_or(&ours), theirs)?
+                let caught_up = match merge(&merger, base, &ours, earlier)? {
+                    Ok(tree) => tree,
+                    Err(files) if is_partly_undone(&merger, base, &ours, earlier)? => {
+                        return Err(conflict(files));
+                    }
+                    Err(_) => ours.clone(),
+                };
+                merge(&merger, earlier, &caught_up, theirs)?
             }
         };
         let merged = merged.map_err(conflict)?;
@@ -164,6 +170,19 @@ impl Yard {
         }
         let ((sent, _), (result, commits)) = (depot.open(before)?, depot.open(after)?);
         git.feed("index-pack --stdin", &commits)?;
+        if let Some(head) = after.head.as_ref().filter(|_| !sent.secrets.is_empty()) {
+            let since = before.head.as_ref().map(|it| format!(" ^{it}")).unwrap_or_default();
+            let walk = format!("--literal-pathspecs rev-list -1 --full-history {head}{since} --");
+            let secrets: Vec<_> = sent.secrets.iter().map(|it| OsStr::from_bytes(it)).collect();
+            if !git::finish(git.command(&walk, &secrets), b"")?.is_empty() {
+                return Err(Refusal::new(
+                    "secret_committed",
+                    "the agent committed a secret of yours",
+                )
+                .candidates(sent.secrets.iter().map(|path| git::text(path)))
+                .next("run `scout apply` without --branch, which commits nothing"));
+            }
+        }
         let mut steps = vec![(&after.files, title)];
         if before.head == after.head {
             steps.insert(0, (&before.files, "Uncommitted work that was sent with the ask"));
@@ -235,6 +254,12 @@ fn merge(
     }
     let tree = git::items(&said.into_output()?).next().and_then(Oid::parse);
     tree.map(Ok).ok_or_else(git::unreadable)
+}
+
+/// Whether `ours` has a file as it was before `earlier` changed it.
+fn is_partly_undone(git: &Git, base: &Oid, ours: &Oid, earlier: &Oid) -> Result<bool> {
+    let changed: HashSet<_> = differences(git, base, ours)?.into_iter().map(|it| it.path).collect();
+    Ok(differences(git, base, earlier)?.iter().any(|it| !changed.contains(&it.path)))
 }
 
 /// What the merge did not see and git would remove to make room, such as ignored files.

@@ -160,7 +160,22 @@ impl Said {
 }
 
 pub(super) fn finish(command: Command, input: &[u8]) -> Result<Vec<u8>> {
-    let said = listen(command, input, MAX_OUTPUT_BYTES)?;
+    whole(listen(command, input, MAX_OUTPUT_BYTES)?)
+}
+
+/// For a command that only warns of what it left out.
+pub(super) fn finish_unless(command: Command, warning: &str) -> Result<Vec<u8>> {
+    let said = listen(command, b"", MAX_OUTPUT_BYTES)?;
+    match said.complaint.lines().find(|line| line.contains(warning)) {
+        Some(line) => {
+            Err(Refusal::new("unsupported_tree", format!("git cannot see it all ({line})"))
+                .next("make that readable, or have git ignore it"))
+        }
+        None => whole(said),
+    }
+}
+
+fn whole(said: Said) -> Result<Vec<u8>> {
     if said.output.len() as u64 > MAX_OUTPUT_BYTES {
         return Err(Refusal::new("too_large", "git lists more files than Scout takes")
             .next("have git ignore what is not needed"));

@@ -20,8 +20,9 @@ pub(super) const MAX_COMMITS: u64 = 50;
 /// The most that come home, counting those that were sent.
 const MAX_RETURNED_COMMITS: u64 = 2_000;
 const FARTHEST_LANDMARK: usize = 4096;
-/// Git holds a stand-in for such a file, which another node could not open.
-pub(super) const FILTERED: &str = "ls-files -z -- :(attr:filter=lfs) :(attr:filter=git-crypt)";
+/// How the names of filters start that leave git with a pointer or ciphertext in place of a file.
+const STAND_IN_FILTERS: [&str; 7] =
+    ["lfs", "git-crypt", "crypt", "annex", "sops", "strongbox", "git-agecrypt"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct History {
@@ -62,7 +63,7 @@ impl Yard {
                 Some(upstream) => format!("{head}...{upstream}"),
                 None => format!("-{MAX_COMMITS} {head} --not --remotes"),
             };
-            let unfiltered = || refuse_filtered(&from.git.run(FILTERED)?);
+            let unfiltered = || refuse_filtered(&from.git);
             (bytes, ()) = both(|| self.weigh(from, head), unfiltered)?;
             let walk = from.git.run(&format!("rev-list --boundary {range}"))?;
             let walk = git::lines(&walk).map(|line| line.strip_prefix(b"-").unwrap_or(line));
@@ -183,10 +184,19 @@ pub(super) fn nested(path: &[u8]) -> Refusal {
     )
 }
 
-/// Takes the output of [`FILTERED`].
-pub(super) fn refuse_filtered(listing: &[u8]) -> Result<()> {
-    let Some(path) = git::items(listing).next().map(git::text) else { return Ok(()) };
-    let message = format!("{path} is kept in Git LFS or git-crypt, whose files cannot travel");
+pub(super) fn refuse_filtered(git: &git::Git) -> Result<()> {
+    let filtered = git.run("ls-files -z -- :(exclude,attr:!filter)")?;
+    if filtered.is_empty() {
+        return Ok(());
+    }
+    let attributes = git.feed("check-attr -z --stdin filter", &filtered)?;
+    let fields: Vec<_> = attributes.split(|byte| *byte == 0).map(git::text).collect();
+    let stands_in = |row: &&[String]| STAND_IN_FILTERS.iter().any(|it| row[2].starts_with(it));
+    let Some([path, _, filter]) = fields.chunks_exact(3).find(stands_in) else { return Ok(()) };
+    let message = format!(
+        "{path} is kept behind the filter {filter}, and files in Git LFS, git-crypt and the like \
+         cannot travel"
+    );
     Err(Refusal::new("unsupported_tree", message)
         .next("ask the other node's own checkout with `scout ask --to NAME.node:NODE`"))
 }

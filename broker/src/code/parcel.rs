@@ -72,8 +72,9 @@ pub struct Tree {
     pub snapshot: Snapshot,
     /// On the asker's node.
     pub source: Option<Source>,
-    /// On the asker's node: when the turn that was last applied was asked for, and its files.
-    pub applied: Option<(u64, Oid)>,
+    /// On the asker's node: when the turn that was last applied was asked for, its files, and the
+    /// checkout that got them.
+    pub applied: Option<(u64, Oid, PathBuf)>,
     /// On the executor: the worktree as the last turn left it.
     pub latest: Option<Parcel>,
     /// On the executor: the turn whose changes are not known to have come home.

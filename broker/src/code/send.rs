@@ -9,7 +9,7 @@ use super::{
     Oid, RepositoryId, Snapshot, Source, Yard,
     capture::{Makings, State},
     git::{self, both},
-    history::{FILTERED, MAX_COMMITS, Tips, nested, refuse_filtered},
+    history::{MAX_COMMITS, Tips, nested, refuse_filtered},
     parcel::Format,
     secrets::looks_secret,
     status::{Checkout, SUBMODULE, Status},
@@ -64,10 +64,7 @@ impl Yard {
             let wider = status.entries.iter().any(|entry| entry.staged)
                 || (status.entries.iter().map(|entry| &entry.path).chain(untracked))
                     .any(|path| path.ends_with(b".gitattributes"));
-            [read]
-                .into_iter()
-                .chain(wider.then_some(&checkout.git))
-                .try_for_each(|git| refuse_filtered(&git.run(FILTERED)?))
+            [read].into_iter().chain(wider.then_some(&checkout.git)).try_for_each(refuse_filtered)
         })?;
         if let Some(path) = edits.rejected.first().map(|path| git::text(path)) {
             return Err(Refusal::new(

@@ -58,7 +58,9 @@ pub(super) struct Blob {
 
 impl Checkout {
     pub(super) fn status(&self) -> Result<Status> {
-        Status::read(self.git.run(STATUS)?)
+        let listing =
+            git::finish_unless(self.git.command(STATUS, &[]), "could not open directory")?;
+        Status::read(listing)
     }
 
     pub(super) fn status_with_ignored(&self) -> Result<Status> {
@@ -86,7 +88,10 @@ impl Checkout {
     pub(super) fn fingerprint(&self, status: &Status) -> Vec<u8> {
         let mut all = digest::Context::new(&digest::SHA256);
         all.update(&status.listing);
-        for path in status.entries.iter().map(|entry| &entry.path).chain(&status.untracked) {
+        // A stash, or a commit on another branch, leaves the status as it was.
+        let refs = [".git/logs/HEAD", ".git/packed-refs", ".git/refs/stash", ".git/refs/heads"];
+        let paths = status.entries.iter().map(|entry| &entry.path).chain(&status.untracked);
+        for path in paths.map(Vec::as_slice).chain(refs.map(str::as_bytes)) {
             let stamp = self.find(path).map(|m| (m.ino(), m.len(), m.ctime(), m.ctime_nsec()));
             all.update(format!("{stamp:?}").as_bytes());
         }

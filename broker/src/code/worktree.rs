@@ -3,6 +3,7 @@
 
 use std::{
     fs,
+    os::unix::fs::symlink,
     path::{Component, Path, PathBuf},
     time::SystemTime,
 };
@@ -31,6 +32,8 @@ const SETTINGS: &str = "[core]\nbare = false\nhooksPath = /dev/null\nfsmonitor =
 const ATTRIBUTES: &str = "* !filter !diff !merge\n";
 /// What a git folder holds when no merge, rebase or the like is under way.
 const AT_REST: &str = "HEAD ORIG_HEAD COMMIT_EDITMSG config index info logs objects refs shallow";
+/// A link that tells the checkout from whatever its worker puts beside it. No project has a dot.
+const OWN_CHECKOUT: &str = "own.link";
 const MAX_NAMED_PATHS: usize = 50;
 
 /// `worktrees/SESSION/` holds the checkout, under the project's name, and a note on it.
@@ -78,6 +81,7 @@ impl Yard {
         let (draft, old_git) = (scratch.path().join("draft"), scratch.path().join("old"));
         let root = draft.join(name);
         fs::create_dir(&draft)?;
+        symlink(name, draft.join(OWN_CHECKOUT))?;
         let unchanged = || Ok(spare.and_then(|spare| Some((spare, self.unchanged(spare)?))));
         let ((state, commits), spare) = both(|| depot.open(parcel), unchanged)?;
         let checkout = self.checkout(&root)?;
@@ -158,7 +162,7 @@ impl Yard {
             changed.iter().filter(|it| it.after.as_ref().is_some_and(|it| it.mode == SUBMODULE));
         left.extend(linked.map(|it| it.path.clone()).chain(rejected));
         let (only_usual_refs, other_work) = other_refs(&checkout, &status, &was)?;
-        left.extend(other_work);
+        left.extend(other_work.into_iter().chain(worktree.siblings(&checkout.root)));
         let at_rest =
             names(&checkout.root.join(".git")).all(|name| AT_REST.split(' ').any(|it| it == name));
         let note = Note {
@@ -207,8 +211,17 @@ impl Yard {
 impl Worktree {
     /// The top of its checkout, if it has been set up.
     pub(crate) fn root(&self) -> Option<PathBuf> {
-        let mut folders = names(&self.dir).map(|name| self.dir.join(name));
-        folders.find(|dir| dir.join(".git").is_dir())
+        let root = self.dir.join(fs::read_link(self.dir.join(OWN_CHECKOUT)).ok()?);
+        root.join(".git").is_dir().then_some(root)
+    }
+
+    /// Clones and worktrees that its worker made beside the checkout.
+    fn siblings(&self, root: &Path) -> Vec<Vec<u8>> {
+        let is_other = |name: &String| {
+            let dir = self.dir.join(name);
+            name != OWN_CHECKOUT && dir != root && dir.join(".git").exists()
+        };
+        names(&self.dir).filter(is_other).map(|name| format!("../{name}/").into()).collect()
     }
 
     pub(crate) fn exists(&self) -> bool {

@@ -121,7 +121,10 @@ impl Attendee {
         let through = records.last_event()?;
         let mut unread = BTreeSet::new();
         let project = self.live.project.iter().map(|project| (project, self.since));
-        for (mailbox, after) in project.chain([(&self.live.name, 0)]) {
+        let mailboxes = project.chain([(&self.live.name, 0)]);
+        // Mail that it never takes would be looked through again at every commit.
+        for (mailbox, after) in mailboxes.filter(|(mailbox, _)| self.wants(u64::MAX, mailbox, None))
+        {
             let window = Window { after, through, oldest_first: true, limit: MAX_UNREAD };
             unread.extend(records.shelved(&[Shelf::Unread(mailbox.clone())], window)?);
         }

@@ -9,8 +9,8 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::{connect, witness::Witness};
 use crate::{
-    Refusal,
-    ledger::{Result, schema},
+    Refusal, ids,
+    ledger::{Cause, Result, schema},
 };
 
 /// The store in a folder. Its node may be running.
@@ -80,6 +80,14 @@ impl StoreFile {
              INSERT OR IGNORE INTO main.pruned SELECT id, request FROM newer.messages
                  WHERE request IS NOT NULL AND id NOT IN (SELECT id FROM main.messages);",
         )?)
+    }
+
+    /// Moves an old copy's event ids past any that were given out since, or a reader who comes back
+    /// with one of those would miss events. The clock in microseconds is ahead of any count.
+    pub fn skip_event_ids(&self) -> Result<()> {
+        let marker = "INSERT INTO events SELECT max(coalesce(max(n), 0) + 1, ?1 * 1000), ?1, ?2, '' FROM events";
+        self.open()?.execute(marker, (ids::now(), Cause::Changed as u8))?;
+        Ok(())
     }
 
     /// Waits for nobody. With a reader or the writer in the way, a later commit does it.

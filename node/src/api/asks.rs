@@ -112,6 +112,13 @@ impl Answer for AskRequest {
         {
             caller.check(node, Action::NameFolder)?;
         }
+        if !self.include.is_empty() && matches!(caller, Caller::Worker(_)) {
+            return Err(Refusal::new(
+                "forbidden",
+                "an agent that Scout started may not send secrets",
+            )
+            .next("ask again without `include`"));
+        }
         node.reload_config()?;
         let request_id = self.request_id.clone();
         let mut flights = node.broker.repeated(&self)?;

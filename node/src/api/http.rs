@@ -1,6 +1,6 @@
 //! The API as HTTP, behind whichever gate says who is calling.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::{self, Body, HttpBody},
@@ -17,6 +17,9 @@ use super::{
     stream,
 };
 use crate::{Refusal, node::Node};
+
+/// A caller is admitted before its body, which must not stretch that past its session.
+const BODY_PATIENCE: Duration = Duration::from_secs(5 * 60);
 
 /// What a listener knows about its callers. What they may do is for [`dispatch`] to say.
 pub(crate) trait Gate: Clone + Send + Sync + 'static {
@@ -83,7 +86,9 @@ async fn read_body(body: Body, most_bytes: Option<usize>) -> Result<Bytes, Refus
     if body.size_hint().lower() > most as u64 {
         return Err(too_large());
     }
-    body::to_bytes(body, most).await.map_err(|_| too_large())
+    let read = tokio::time::timeout(BODY_PATIENCE, body::to_bytes(body, most)).await;
+    read.map_err(|_| Refusal::new("invalid_request", "the body came too slowly"))?
+        .map_err(|_| too_large())
 }
 
 pub(crate) fn json(status: StatusCode, body: Vec<u8>) -> Response {

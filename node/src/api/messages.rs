@@ -25,6 +25,8 @@ const MAX_LISTED: usize = 10_000;
 const MAX_MAILBOXES: usize = 16;
 /// A page ends with the message that passes this.
 pub(super) const PAGE_BYTES: usize = 8 << 20;
+/// A guest may never read the reply, which then stays in memory.
+const GUEST_PAGE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -202,7 +204,8 @@ impl Answer for MessagesRequest {
         // A cursor from before a restore may lie ahead of the log.
         let head = node.broker.store().read(|records| records.last_event())?;
         let after = self.after.unwrap_or(0).min(head);
-        let look = |records: Records| self.page(node, records, &shelves, after);
+        let most_bytes = if matches!(caller, Caller::Room) { GUEST_PAGE_BYTES } else { PAGE_BYTES };
+        let look = |records: Records| self.page(node, records, &shelves, after, most_bytes);
         node.broker.watch(self.wait(), look, |page| !page.messages.is_empty()).await
     }
 }
@@ -242,6 +245,7 @@ impl MessagesRequest {
         records: Records,
         shelves: &[Shelf],
         after: u64,
+        most_bytes: usize,
     ) -> Result<MessagePage, Refusal> {
         let limit = self.limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED);
         let head = records.last_event()?;
@@ -255,7 +259,7 @@ impl MessagesRequest {
         let mut page = MessagePage { messages: Vec::new(), cursor: head, more: false };
         let mut bytes = 0;
         for cursor in records.shelved(shelves, window)? {
-            if page.messages.len() == limit || bytes > PAGE_BYTES {
+            if page.messages.len() == limit || bytes > most_bytes {
                 page.more = true;
                 if window.oldest_first {
                     page.cursor = cursor - 1;

@@ -35,13 +35,15 @@ pub async fn restore(home: &Home, backup: &Path) -> Result<Restored, Refusal> {
         _ => archive::unusable(backup, "cannot be used", &refusal),
     })?;
     let _lock = keep_node_stopped(home).await?;
-    let (live, staged_node) = (home.node_dir(), staged.path().join("node"));
+    let staged_node = staged.path().join("node");
     // What has happened since must not be undone. Files too damaged to tell are why one restores.
-    let _ = scout_pairing::carry_over_trust(&live, &staged_node);
-    let store = StoreFile::in_dir(&live);
-    if store.path().exists() {
-        let _ = StoreFile::in_dir(&staged_node).remember_asks_of(&store);
+    let _ = scout_pairing::carry_over_trust(&latest(home, "trust.records"), &staged_node);
+    let newer = StoreFile::in_dir(&latest(home, StoreFile::NAME));
+    if newer.path().exists() {
+        let _ = StoreFile::in_dir(&staged_node).remember_asks_of(&newer);
     }
+    StoreFile::in_dir(&staged_node).skip_event_ids()?;
+    let store = StoreFile::in_dir(&home.node_dir());
     let swap = || {
         store.mark_as_restored()?;
         let replaced = set_aside(home)?;
@@ -58,6 +60,14 @@ pub async fn restore(home: &Home, backup: &Path) -> Result<Restored, Refusal> {
         )
     })?;
     Ok(Restored { backup: manifest, replaced })
+}
+
+/// The node's folder, or where a restore that broke off has put `file`.
+fn latest(home: &Home, file: &str) -> PathBuf {
+    let folders = fs::read_dir(home.dir()).into_iter().flatten().flatten();
+    let kept = folders.filter(|it| it.file_name().as_encoded_bytes().starts_with(b"replaced-"));
+    let kept = kept.map(|it| it.path().join("node")).filter(|dir| dir.join(file).exists()).max();
+    kept.filter(|_| !home.node_dir().join(file).exists()).unwrap_or_else(|| home.node_dir())
 }
 
 async fn keep_node_stopped(home: &Home) -> Result<File, Refusal> {

@@ -147,8 +147,9 @@ impl Gate for SignedIn {
 
     async fn revoked(&self, _: &Caller) {
         let Device { id, door, .. } = &self.device;
-        let is_gone = |saved: &Saved| {
-            saved.devices.find(id, *door, epoch_ms()).err() == Some(DeviceError::Revoked)
+        let is_gone = |saved: &Saved| match saved.devices.find(id, *door, epoch_ms()) {
+            Ok(now) => *now != self.device,
+            Err(error) => error == DeviceError::Revoked,
         };
         let mut saved = self.node.gateway.saved.subscribe();
         let lapse = async {

@@ -40,7 +40,7 @@ impl Limiter {
         }
     }
 
-    fn count(&self, key: &str, cost: u32) {
+    pub(super) fn count(&self, key: &str, cost: u32) {
         let (mut buckets, now) = (self.drained_at.lock(), Instant::now());
         if buckets.len() >= MAX_TRACKED
             && let Some(emptiest) = buckets.values().min().copied()

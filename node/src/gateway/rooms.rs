@@ -36,6 +36,7 @@ use crate::{
 const MAX_SAID_BYTES: usize = 64 << 10;
 /// A long message counts as several against the rate, since every member stores it.
 const BYTES_PER_POST: usize = 4 << 10;
+const BYTES_PER_READ: usize = 32 << 10;
 const MAX_REQUEST_ID_BYTES: usize = 128;
 const PAGE_MESSAGES: usize = 100;
 const POLL_INTERVAL_MS: u64 = 1_000;
@@ -182,7 +183,11 @@ impl Room<'_> {
 
     async fn read(&self, range: MessagesRequest) -> Result<MessagePage, Refusal> {
         let (channel, limit) = (Some(self.guest.channel.clone()), Some(PAGE_MESSAGES));
-        MessagesRequest { channel, limit, ..range }.answer(self.node, &Caller::Room).await
+        let page =
+            MessagesRequest { channel, limit, ..range }.answer(self.node, &Caller::Room).await?;
+        let bytes: usize = page.messages.iter().map(|message| message.body.len()).sum();
+        self.node.gateway.reads.count(&self.guest.id, (bytes / BYTES_PER_READ) as u32);
+        Ok(page)
     }
 }
 

@@ -102,7 +102,8 @@ impl Visit {
 
     /// For a try at a secret, which a network may fail at only so often.
     pub(super) fn guess<T>(&self, at: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
-        let network = network_of(self.visitor.ip).to_string();
+        // Behind a proxy everybody comes from loopback, as this machine's own browser does.
+        let network = format!("{:?} {}", self.door, network_of(self.visitor.ip));
         self.node.gateway.failures.attempt(&network, at).inspect(|_| self.visitor.welcome())
     }
 

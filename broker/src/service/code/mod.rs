@@ -64,8 +64,8 @@ impl Broker {
         let _one_at_a_time = self.applying.lock().await;
         let tree = self.store.read(|records| records.tree(&session))?;
         let (source, applied) = tree.map_or((None, None), |tree| (tree.source, tree.applied));
-        let now = (flight.created_at, changes.after.files.clone());
-        let earlier = applied.filter(|(asked_at, _)| *asked_at < now.0).map(|(_, files)| files);
+        let (asked_at, files) = (flight.created_at, changes.after.files.clone());
+        let earlier = applied.filter(|(then, ..)| *then < asked_at);
         let title = format!(
             "{}\n\nBy {}, ref:{}",
             flight.job.title,
@@ -84,11 +84,15 @@ impl Broker {
             };
             match branch {
                 Some(name) => yard.branch(&root, &changes, name.trim(), &title),
-                None => yard.apply(&root, &changes, earlier.as_ref()),
+                None => {
+                    let earlier = earlier.filter(|(.., there)| *there == root);
+                    yard.apply(&root, &changes, earlier.as_ref().map(|(_, files, _)| files))
+                }
             }
         });
         let applied = work.await?;
         if applied.branch.is_none() {
+            let now = (asked_at, files, applied.folder.clone());
             self.store
                 .write(move |tx| tx.change_tree(&session, |tree| tree.applied = Some(now)))
                 .await?;
