@@ -39,7 +39,8 @@ struct Cli {
     json: bool,
 }
 
-// Deferred, so that a run builds the flags of its own verb and not of fifty.
+// Deferred, so that a run builds the flags of its own verb and not of fifty. A doc comment on a
+// struct of flags would replace the line that describes its verb here.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
