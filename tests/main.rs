@@ -30,6 +30,7 @@ mod networks;
 mod node;
 #[cfg(target_os = "linux")]
 mod page;
+mod search;
 mod support;
 mod tui;
 mod upkeep;

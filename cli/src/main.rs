@@ -15,10 +15,12 @@ mod messages;
 mod moment;
 mod node;
 mod output;
+mod search;
 mod sessions;
 mod setup;
 mod terminal;
 mod text_file;
+mod transcripts;
 mod tui;
 mod upkeep;
 mod usage;
@@ -52,8 +54,10 @@ enum Command {
     Wait(flights::Wait),
     /// Show one ask, or list them
     Status(flights::Status),
-    /// Stream an ask's text and tool calls
+    /// Stream the text and tool calls of an ask, or of every session
     Tail(flights::Tail),
+    /// Search past sessions, on this machine or on all
+    Search(search::Search),
     /// Show what an ask's worker changed
     Diff(flights::Diff),
     /// Merge what an ask's worker changed into your files
@@ -146,6 +150,8 @@ enum Command {
     Supervise { dir: PathBuf },
     #[command(skip)]
     Extension { verb: String, arguments: Vec<OsString> },
+    #[command(hide = true)]
+    ReadTranscripts,
 }
 
 /// What every command needs.
@@ -196,6 +202,8 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Tail(tail) => tail.run(context).await,
         Command::Diff(diff) => diff.run(context).await,
         Command::Apply(apply) => apply.run(context).await,
+        Command::Search(search) => search.run(context).await,
+        Command::ReadTranscripts => Ok(scout_broker::search::help()),
         Command::Cancel(cancel) => cancel.run(context).await,
         Command::Approve(request) => request.approve(context).await,
         Command::Deny(request) => request.deny(context).await,

@@ -61,6 +61,13 @@ pub(crate) fn note(text: &str) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
+/// Replaces the last line on stderr, if that is a terminal.
+pub(crate) fn status_line(text: &str) {
+    if io::IsTerminal::is_terminal(&io::stderr()) {
+        let _ = io::stderr().write_all(format!("\r{}\x1b[K", one_line(text)).as_bytes());
+    }
+}
+
 /// On stderr, with the cursor left after it.
 pub(crate) fn prompt(text: &str) {
     let _ = io::stderr().write_all(harmless(text).as_bytes());

@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use scout_broker::{Broker, Site, routing::Place};
+use scout_broker::{Broker, Site, routing::Place, search::Search};
 use scout_mesh::{Link, NodeId};
 use scout_pairing::{Membership, Roster};
 use tokio::sync::watch;
@@ -37,6 +37,7 @@ pub(crate) struct Node {
     pub(crate) links: watch::Sender<HashMap<NodeId, Arc<Link>>>,
     pub(crate) hooks: watch::Sender<Hooks>,
     pub(crate) reports: Reports,
+    pub(crate) search: Search,
     pub(crate) closing: AtomicBool,
     config_read: Mutex<(Stamp, Result<(), Refusal>)>,
 }
@@ -58,6 +59,7 @@ impl Node {
             .await
             .map_err(|error| cannot_start(&error))?;
         let node = Arc::new(Self {
+            search: Search::new(&dir, program.clone()),
             broker: Broker::open(&dir, config.broker, program, worker_env.into())?,
             membership,
             routes: Routes::all(),

@@ -19,6 +19,8 @@ pub enum Principal {
 pub enum Action {
     /// See agents, flights, output and the mesh.
     Read,
+    /// Index and read the transcripts of every session, including those that Scout did not start.
+    Search,
     /// Note that a request was shown, so that it can be answered by its flight's ref alone.
     Show,
     /// Ask through this node's router.
@@ -47,10 +49,11 @@ impl Principal {
         use Action::*;
         let allowed: &[Action] = match self {
             Self::Operator => &[
-                Show, NameFolder, Deny, Read, Ask, Send, Deliver, Cancel, Approve, Pair, Configure,
+                Show, NameFolder, Deny, Read, Search, Ask, Send, Deliver, Cancel, Approve, Pair,
+                Configure,
             ],
-            Self::Worker => &[Read, Ask, NameFolder, Send, Cancel],
-            Self::Member => &[Read, Show, Deliver, Cancel, Deny, Approve],
+            Self::Worker => &[Read, Search, Ask, NameFolder, Send, Cancel],
+            Self::Member => &[Read, Search, Show, Deliver, Cancel, Deny, Approve],
             Self::Device { control: false } => &[Read, Cancel, Deny],
             Self::Device { control: true } => &[Read, Ask, Send, Cancel, Deny, Approve],
             Self::Room => &[Chat],

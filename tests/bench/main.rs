@@ -13,6 +13,7 @@ mod mcp;
 mod measure;
 mod messages;
 mod page;
+mod search;
 mod ssh;
 mod throughput;
 mod tui;
@@ -52,6 +53,7 @@ fn main() {
         ("idle", idle::pair),
         ("mesh", idle::thirty_two_nodes),
         ("mcp", mcp::handshake_against_who),
+        ("search", search::against_ripgrep),
         ("turns", turns::cold_against_direct),
     ];
     let wanted: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();

@@ -82,7 +82,8 @@ fn no_device_pairs_configures_or_takes_the_data_away() {
     let host = Host::new("desk");
     let phone = paired(&host, "Phone", &["--control"]);
     let words = "pair devices server rooms invite join revoke leave rename addresses discover \
-                 sessions/up sessions/down restart aliases/change publish live backup prune apply";
+                 sessions/up sessions/down restart aliases/change publish live backup prune apply \
+                 search transcripts";
     let mut paths = routes();
     paths.retain(|path| words.split(' ').any(|word| path.contains(&format!("/{word}"))));
     assert!(paths.len() > 20);

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Child, Ending, Event, Failure, Harness, Launch};
+use super::{Child, Ending, Event, Failure, Harness, Launch, text::mend_surrogates};
 use crate::turn::{End, MAX_TEXT_BYTES, Output, Usage};
 
 /// Room for the largest answer with every byte escaped, and its envelope.
@@ -90,25 +90,6 @@ fn parse(line: &[u8]) -> Option<Value> {
     serde_json::from_slice(line)
         .or_else(|_| serde_json::from_str(&mend_surrogates(&String::from_utf8_lossy(line))))
         .ok()
-}
-
-/// JavaScript cuts strings in the middle of a character and writes the half as an escape, which is
-/// not valid Unicode. Dropping such a line could drop the result.
-fn mend_surrogates(mut json: &str) -> String {
-    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let mut mended = String::with_capacity(json.len());
-    while let Some(at) = json.find('\\') {
-        mended.push_str(&json[..at]);
-        json = &json[at..];
-        let (length, valid) = match (unit(json), json.get(6..).and_then(unit)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => (12, true),
-            (Some(0xd800..=0xdfff), _) => (6, false),
-            _ => (json.ceil_char_boundary(2), true),
-        };
-        mended.push_str(if valid { &json[..length] } else { "\u{fffd}" });
-        json = &json[length..];
-    }
-    mended + json
 }
 
 #[cfg(test)]

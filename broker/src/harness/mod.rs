@@ -199,6 +199,11 @@ impl Harness {
         self.locate(path).map_err(|error| Failure::new(Reason::HarnessMissing, error.to_string()))
     }
 
+    /// The built-in harness that it is, under whatever name.
+    pub(crate) fn family(&self) -> Option<&'static str> {
+        self.preset().map(|preset| preset.name)
+    }
+
     fn preset(&self) -> Option<&'static Preset> {
         catalog::preset(self)
     }

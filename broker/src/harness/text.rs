@@ -54,6 +54,25 @@ pub(super) fn take_text(bytes: &mut Vec<u8>) -> String {
     text
 }
 
+/// JavaScript cuts strings in the middle of a character and writes the half as an escape, which is
+/// not valid Unicode. Dropping such a line could drop the result.
+pub(crate) fn mend_surrogates(mut json: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut mended = String::with_capacity(json.len());
+    while let Some(at) = json.find('\\') {
+        mended.push_str(&json[..at]);
+        json = &json[at..];
+        let (length, valid) = match (unit(json), json.get(6..).and_then(unit)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => (12, true),
+            (Some(0xd800..=0xdfff), _) => (6, false),
+            _ => (json.ceil_char_boundary(2), true),
+        };
+        mended.push_str(if valid { &json[..length] } else { "\u{fffd}" });
+        json = &json[length..];
+    }
+    mended + json
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -49,6 +49,15 @@ impl Records<'_> {
         self.row("SELECT record FROM flights WHERE id = ?", [id], record)
     }
 
+    pub fn has_flight(&self, id: &str) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM flights WHERE id = ?)", [id])
+    }
+
+    pub(crate) fn flight_ids(&self, after: &str, limit: usize) -> Result<Vec<FlightId>> {
+        let sql = "SELECT id FROM flights WHERE id > ? ORDER BY id LIMIT ?";
+        self.rows(sql, params![after, limit], |row| row.get(0))
+    }
+
     /// For a flight whose id came from this store.
     pub fn known_flight(&self, id: &FlightId) -> Result<Flight> {
         self.flight(id)?.ok_or_else(|| rusqlite::Error::QueryReturnedNoRows.into())

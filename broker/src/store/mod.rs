@@ -187,6 +187,11 @@ fn open_ledger(path: &Path, limits: Limits) -> Result<Ledger> {
     Ledger::new(sql, limits)
 }
 
+/// For a process beside the node.
+pub(crate) fn read_apart(dir: &Path) -> Result<Connection> {
+    connect(&dir.join("store.db"), OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
 fn connect(path: &Path, mode: OpenFlags) -> Result<Connection> {
     let sql = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     schema::tune(&sql)?;

@@ -8,7 +8,7 @@ use scout_node::{
     api::{FlightRequest, OutputItem, OutputRequest},
 };
 
-use crate::{Context, Done, output};
+use crate::{Context, Done, output, transcripts::Observe};
 
 /// A quiet run is asked again this often.
 const WAIT_MS: u64 = 60_000;
@@ -19,14 +19,17 @@ const REMEMBERED_BYTES: usize = 1 << 20;
 
 #[derive(Args)]
 pub(crate) struct Tail {
-    /// A ref, or a flight or invocation id
-    handle: String,
+    /// A ref, or a flight or invocation id. Without one, every session of Claude Code, Codex, OpenCode and pi
+    handle: Option<String>,
+    #[command(flatten)]
+    observe: Observe,
 }
 
 impl Tail {
     pub(crate) async fn run(self, context: &Context) -> Done {
+        let Some(handle) = self.handle else { return self.observe.run(context) };
         let mut client = context.client().await?;
-        let request = FlightRequest { handle: self.handle, ..FlightRequest::default() };
+        let request = FlightRequest { handle, ..FlightRequest::default() };
         let handle = client.call(&request).await?.id.to_string();
         let mut stream = Stream::default();
         stream.print(context, &handle).await?;

@@ -21,6 +21,7 @@ mod prune;
 #[cfg(test)]
 mod rights;
 mod runtimes;
+mod search;
 mod sessions;
 mod socket;
 mod stream;
@@ -50,6 +51,7 @@ use schemars::JsonSchema;
 use scout_broker::{SessionId, turn::MAX_TEXT_BYTES, wire::Author};
 use scout_mesh::NodeId;
 use scout_pairing::access::{Action, Principal};
+pub use search::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_ignored::Path;
 pub use sessions::*;
@@ -164,6 +166,11 @@ impl Routes {
             route::<DownRequest>(),
             route::<RestartRequest>(),
             route::<PruneRequest>(),
+            route::<SearchRequest>(),
+            route::<SearchIndexRequest>(),
+            route::<SearchProgressRequest>(),
+            route::<SearchStatusRequest>(),
+            route::<TranscriptEventsRequest>(),
             route::<MeshStatusRequest>(),
             route::<DiscoverRequest>(),
             route::<PingRequest>(),

@@ -41,7 +41,12 @@ impl Call for PruneRequest {
 impl Answer for PruneRequest {
     async fn answer(self, node: &Arc<Node>, _: &Caller) -> Result<Pruned, Refusal> {
         let until = ids::now().saturating_sub(self.older_than_ms);
-        node.broker.prune(until, self.dry_run, |asker, id| came_home(node, asker, id)).await
+        let pruned =
+            node.broker.prune(until, self.dry_run, |asker, id| came_home(node, asker, id)).await?;
+        if !self.dry_run {
+            node.search.forget_pruned().await?;
+        }
+        Ok(pruned)
     }
 }
 
