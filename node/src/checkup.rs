@@ -6,7 +6,10 @@ use std::{
     path::PathBuf,
 };
 
-use scout_broker::{Depth, StoreFile};
+use scout_broker::{
+    Depth, StoreFile,
+    code::{CodeFolder, size},
+};
 
 use crate::{Home, Refusal, api::Finding, config::Config, control, service::Service};
 
@@ -75,6 +78,25 @@ pub fn store(home: &Home, in_depth: bool) -> Option<Finding> {
     })
 }
 
+pub fn code(home: &Home, config: &Config) -> Vec<Finding> {
+    let code = CodeFolder::in_dir(&home.node_dir());
+    let git = match code.check_git(&config.broker.path) {
+        Ok(version) => {
+            let (bytes, worktrees) = (size(code.bytes()), code.worktrees());
+            Finding::ok(
+                "code",
+                format!("git {version}; {bytes} of code kept; worktrees: {worktrees}"),
+            )
+        }
+        Err(refusal) => Finding::warning("git", refusal.message, refusal.next.unwrap_or_default()),
+    };
+    let stranded = code.stranded().into_iter().map(|dir| {
+        let message = format!("{} holds work that has not come home, so it is kept", dir.display());
+        Finding::warning("worktree", message, "take what you need from it, then delete that folder")
+    });
+    [git].into_iter().chain(stranded).collect()
+}
+
 pub fn trust(home: &Home) -> Option<Finding> {
     let error = scout_pairing::check_trust(&home.node_dir()).err()?;
     Some(Finding::failure("trust", error.to_string(), "run `scout restore FILE`"))
@@ -123,15 +145,6 @@ pub async fn service(home: &Home, wanted: bool) -> Finding {
         Finding::warning("lingering", message, cure)
     } else {
         Finding::ok("service", format!("{name} starts the node, and again after a crash"))
-    }
-}
-
-/// "512 B", "1.5 MiB".
-pub fn size(bytes: u64) -> String {
-    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
-    match units.into_iter().find(|(shift, _)| bytes >> shift > 0) {
-        Some((shift, unit)) => format!("{:.1} {unit}", bytes as f64 / (1_u64 << shift) as f64),
-        None => format!("{bytes} B"),
     }
 }
 

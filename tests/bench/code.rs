@@ -12,7 +12,7 @@ use crate::{
 };
 
 const FILES: usize = 20_000;
-const RUNS: usize = 30;
+const RUNS: usize = 20;
 const LARGE_BYTES: usize = 200_000_000;
 
 /// Twenty files in a folder, three levels down.

@@ -5,6 +5,7 @@ mod durability;
 mod guards;
 mod placement;
 mod trees;
+mod upkeep;
 mod worktrees;
 
 use std::path::{Path, PathBuf};

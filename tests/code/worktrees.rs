@@ -113,3 +113,40 @@ fn asks_at_once_get_a_worktree_each_and_many_leave_few_packs() {
     }
     assert!(pair.scout(&["diff", &flights[0]]).ok().ends_with("\n+0\n"));
 }
+
+#[test]
+fn a_reused_worktree_matches_whatever_came_before() {
+    let pair = Pair::new();
+    let mut random = fastrand::Rng::with_seed(6);
+    let mut steps = |count| {
+        let step = |_| {
+            let name = ["a.txt", "b.txt", "d", "d/e", "d/e/f", "g h"][random.usize(..6)];
+            let clear = format!(
+                "for p in '{name}' d/e d; do case '{name}/' in $p/*) [ -d $p -a $p != '{name}' -a ! -L $p ] || rm -rf $p;; esac; done; mkdir -p \"$(dirname '{name}')\""
+            );
+            match random.u8(..10) {
+                0..3 => format!("{clear}; echo {} > '{name}'", random.u16(..)),
+                3 => format!("{clear}; ln -sf nowhere '{name}'"),
+                4 => format!("rm -rf '{name}'"),
+                5 => format!("chmod +x '{name}'"),
+                6 => format!("git add -N '{name}'"),
+                7 => format!("git add -A '{name}'"),
+                8 => format!("git rm -qrf --cached '{name}'"),
+                _ => "git add -A; git commit -qm step".into(),
+            }
+        };
+        format!("({}) >/dev/null 2>&1; true", (0..count).map(step).collect::<Vec<_>>().join("; "))
+    };
+    // Plumbing trusts the index's sizes and times, which `git status` would mend unseen.
+    let show = format!("git diff-files --name-status | grep -v '^M'; {SHOW}");
+    for _ in 0..20 {
+        pair.here(&steps(3));
+        let flight = pair.run(&format!("ls -i .gitignore >> ~/inodes; {show}; {}", steps(3)));
+        assert_eq!(said(&flight), pair.here(&show));
+    }
+    let inodes = pair.mini.read("inodes");
+    assert!(
+        inodes.lines().all(|line| inodes.starts_with(line)),
+        "one checkout served all: {inodes}"
+    );
+}

@@ -80,10 +80,9 @@ impl Yard {
         import.remove(b"staged");
         import.tree(&place("work"), &state.history.tree);
         import.edit(&(place("work") + "/"), &edits);
-        let zero = "0".repeat(state.history.tree.as_str().len());
         let unstaged = || status.entries.iter().filter(|entry| entry.unstaged);
         for path in unstaged().map(|entry| &entry.path).chain(untracked) {
-            state.index.extend([b"0 ", zero.as_bytes(), b"\t", path, b"\0"].concat());
+            state.index.extend(Blob::removal(&state.history.tree, path));
         }
         for entry in unstaged() {
             for (stage, blob) in &entry.index {

@@ -53,7 +53,7 @@ impl Yard {
         self.shared.dir.join(id.as_str())
     }
 
-    fn depot_dir(&self, id: &RepositoryId) -> PathBuf {
+    pub(super) fn depot_dir(&self, id: &RepositoryId) -> PathBuf {
         self.repository_dir(id).join("depot")
     }
 
@@ -66,7 +66,8 @@ impl Yard {
     pub(crate) fn compact(&self, id: &RepositoryId) -> Result<()> {
         let dir = self.depot_dir(id);
         let packs = names(&dir.join("objects/pack")).filter(|name| name.ends_with(".pack"));
-        if packs.count() > MAX_PACKS {
+        // One folder of 256 stands for the loose objects.
+        if packs.count() > MAX_PACKS || names(&dir.join("objects/17")).count() > 2 {
             durable(self.sealed_git(&dir, &dir)?).run("repack -q -d -n --geometric=2")?;
         }
         Ok(())
@@ -134,6 +135,6 @@ fn recent(depot: &Path) -> Vec<Oid> {
     git::lines(&fs::read(depot.join("recent")).unwrap_or_default()).filter_map(Oid::parse).collect()
 }
 
-fn sync(path: &Path) -> Result<()> {
+pub(super) fn sync(path: &Path) -> Result<()> {
     Ok(File::open(path)?.sync_all()?)
 }

@@ -21,10 +21,12 @@ mod diff;
 mod git;
 mod history;
 mod parcel;
+mod reuse;
 mod secrets;
 mod send;
 mod status;
 mod transfer;
+mod upkeep;
 mod worktree;
 
 use std::{
@@ -38,8 +40,11 @@ use std::{
 pub use apply::Applied;
 pub use diff::{Diff, FileChange};
 pub use parcel::{Changes, Oid, Parcel, RepositoryId, Snapshot, Source, Tree};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 pub use transfer::{Offer, Want};
+pub use upkeep::CodeFolder;
+pub(crate) use upkeep::bytes_in;
 pub(crate) use worktree::Worktree;
 
 use crate::{Refusal, ledger::Result};
@@ -71,17 +76,20 @@ pub(crate) struct Yard {
     rules: Rules,
 }
 
+/// While one lives, no object is thrown away. It covers code that the ledger does not name yet.
+pub(crate) type Hold = OwnedRwLockReadGuard<()>;
+
 pub(crate) struct Shared {
     dir: PathBuf,
     /// By the path and inode of a git folder, since finding one walks the whole history.
     identities: Mutex<HashMap<(PathBuf, u64), RepositoryId>>,
     /// Held alone while objects are thrown away.
-    in_use: RwLock<()>,
+    in_use: Arc<RwLock<()>>,
 }
 
 impl Shared {
     pub(crate) fn new(dir: PathBuf) -> Self {
-        Self { dir, identities: Mutex::default(), in_use: RwLock::default() }
+        Self { dir, identities: Mutex::default(), in_use: Arc::default() }
     }
 }
 
@@ -95,8 +103,27 @@ impl Yard {
         self,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let hold = self.hold().await;
+        self.work_under(hold, work).await
+    }
+
+    pub(crate) async fn hold(&self) -> Hold {
+        self.shared.in_use.clone().read_owned().await
+    }
+
+    /// It never queues, so whoever has a hold can always take another.
+    pub(crate) fn alone(&self) -> Option<OwnedRwLockWriteGuard<()>> {
+        self.shared.in_use.clone().try_write_owned().ok()
+    }
+
+    /// The same as `work`, under a guard that the caller has taken.
+    pub(crate) async fn work_under<T: Send + 'static>(
+        self,
+        guard: impl Send + 'static,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let done = tokio::task::spawn_blocking(move || {
-            let _using = self.shared.in_use.read();
+            let _guard = guard;
             work(&self)
         });
         // Only a runtime that shuts down drops the work, and then no verdict on it is true.

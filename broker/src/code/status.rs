@@ -34,12 +34,14 @@ pub(super) struct Status {
     /// A nested repository ends in a slash.
     pub untracked: Vec<Vec<u8>>,
     pub has_ignored: bool,
-    listing: Vec<u8>,
+    pub listing: Vec<u8>,
 }
 
 /// A tracked path that differs between HEAD, the index and the files.
 pub(super) struct Entry {
     pub path: Vec<u8>,
+    /// What HEAD has. Not known during a conflict.
+    pub committed: Option<Blob>,
     /// With their stages: none if it is not in the index, and several during a conflict.
     pub index: Vec<(u8, Blob)>,
     /// The index differs from HEAD.
@@ -100,15 +102,16 @@ impl Checkout {
 }
 
 impl Status {
-    fn read(listing: Vec<u8>) -> Result<Self> {
+    pub(super) fn read(listing: Vec<u8>) -> Result<Self> {
         let mut status = Self::default();
         for item in git::items(&listing) {
             match item[0] {
                 b'#' => status.read_header(git::fields(item)?),
                 b'1' => {
-                    let [_, state, _, _, mode, _, _, oid, path] = git::fields(item)?;
+                    let [_, state, _, old_mode, mode, _, old_oid, oid, path] = git::fields(item)?;
                     status.entries.push(Entry {
                         path: path.to_vec(),
+                        committed: Blob::new(old_mode, old_oid),
                         index: Blob::new(mode, oid).map(|blob| (0, blob)).into_iter().collect(),
                         staged: !state.starts_with(b"."),
                         unstaged: !state.ends_with(b"."),
@@ -122,7 +125,14 @@ impl Status {
                         stages.filter_map(|(n, (mode, oid))| Some((n, Blob::new(mode, oid)?)));
                     let (path, index) = (path.to_vec(), index.collect());
                     let (staged, unstaged, intended) = (true, true, false);
-                    status.entries.push(Entry { path, index, staged, unstaged, intended });
+                    status.entries.push(Entry {
+                        path,
+                        committed: None,
+                        index,
+                        staged,
+                        unstaged,
+                        intended,
+                    });
                 }
                 b'?' => status.untracked.push(git::fields::<2>(item)?[1].to_vec()),
                 b'!' => status.has_ignored = true,
@@ -151,6 +161,11 @@ impl Blob {
     pub(super) fn new(mode: &[u8], oid: &[u8]) -> Option<Self> {
         let oid = Oid::parse(oid).filter(|_| mode != b"000000")?;
         Some(Self { mode: git::text(mode), oid })
+    }
+
+    /// The record that takes `path` out of an index whose ids are as long as `like`.
+    pub(super) fn removal(like: &Oid, path: &[u8]) -> Vec<u8> {
+        [b"0 ", "0".repeat(like.as_str().len()).as_bytes(), b"\t", path, b"\0"].concat()
     }
 
     /// A record of `update-index -z --index-info`.

@@ -4,7 +4,7 @@
 use std::{
     fs,
     os::unix::fs::symlink,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     time::SystemTime,
 };
 
@@ -13,11 +13,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     Changes, Oid, Parcel, RepositoryId, Yard,
     capture::{Makings, State},
-    depot::Depot,
+    depot::{Depot, sync},
     diff::differences,
     git::{self, both},
     history::Tips,
     names, replace,
+    reuse::{Stamp, is_plain, is_untouched, stamp},
     status::{Checkout, SUBMODULE, Status},
 };
 use crate::{Refusal, SessionId, ledger::Result};
@@ -34,6 +35,8 @@ const ATTRIBUTES: &str = "* !filter !diff !merge\n";
 const AT_REST: &str = "HEAD ORIG_HEAD COMMIT_EDITMSG config index info logs objects refs shallow";
 /// A link that tells the checkout from whatever its worker puts beside it. No project has a dot.
 const OWN_CHECKOUT: &str = "own.link";
+/// A file beside a checkout that holds work which has not come home and will not by itself.
+const STRANDED: &str = "stranded";
 const MAX_NAMED_PATHS: usize = 50;
 
 /// `worktrees/SESSION/` holds the checkout, under the project's name, and a note on it.
@@ -47,11 +50,14 @@ pub(crate) struct Worktree {
 /// Written when a turn's changes have been taken.
 #[derive(Serialize, Deserialize)]
 struct Note {
+    parcel: Oid,
+    head_tree: Oid,
+    /// What `git status` said, and the time just before.
+    status: Vec<u8>,
+    time: Stamp,
     fingerprint: Vec<u8>,
     /// Its parcel brings back all of it: there are no ignored files, other branches or the like.
     plain: bool,
-    /// It holds work that cannot travel.
-    stranded: bool,
 }
 
 impl Yard {
@@ -82,62 +88,73 @@ impl Yard {
         let root = draft.join(name);
         fs::create_dir(&draft)?;
         symlink(name, draft.join(OWN_CHECKOUT))?;
+        let compare = || {
+            let Some(note) = spare.and_then(Worktree::note) else { return Ok(Vec::new()) };
+            differences(&depot.git, &note.head_tree, &parcel.files)
+        };
+        let read = || Ok((depot.open(parcel)?, compare()?));
         let unchanged = || Ok(spare.and_then(|spare| Some((spare, self.unchanged(spare)?))));
-        let ((state, commits), spare) = both(|| depot.open(parcel), unchanged)?;
-        let checkout = self.checkout(&root)?;
-        if let Some((spare, (old, status))) = spare {
+        let (((state, commits), wanted), spare) = both(read, unchanged)?;
+        if let Some((spare, (old, _))) = &spare {
             fs::rename(&spare.dir, scratch.path().join("spare"))?;
             let old_name = old.root.file_name().unwrap_or_default();
             fs::rename(scratch.path().join("spare").join(old_name), &root)?;
             fs::rename(root.join(".git"), &old_git)?;
-            for path in &status.untracked {
-                fs::remove_file(root.join(git::path(path)))?;
-                let mut folders = git::path(path).ancestors().skip(1);
-                folders.all(|dir| dir != Path::new("") && fs::remove_dir(root.join(dir)).is_ok());
-            }
         }
         write_git_dir(&root.join(".git"), &depot, &state)?;
-        if old_git.join("index").exists() {
-            fs::rename(old_git.join("index"), root.join(".git/index"))?;
-        }
-        let git = &checkout.git;
+        let checkout = self.checkout(&root)?;
         let check_out = || {
-            git.run(&format!("read-tree --reset -u {}", parcel.files))?;
-            if !state.index.is_empty() {
-                git.feed("update-index -z --index-info", &state.index)?;
+            match spare {
+                Some((_, (_, status))) => {
+                    fs::rename(old_git.join("index"), root.join(".git/index"))?;
+                    checkout.switch(&status, wanted, &parcel.files, &state)?;
+                }
+                None => checkout.check_out(&parcel.files, &state)?,
             }
             if !state.intended.is_empty() {
                 let add =
                     "--literal-pathspecs add -f -N --pathspec-from-file=- --pathspec-file-nul";
-                git.feed(add, &state.intended)?;
+                checkout.git.feed(add, &state.intended)?;
             }
             Ok(())
         };
-        // Until its commits are there, HEAD names nothing, which `read-tree` does not mind.
-        both(|| git.feed("index-pack --stdin", &commits), check_out)?;
+        // Until its commits are there, HEAD names nothing, which none of that minds.
+        both(|| checkout.git.feed("index-pack --stdin", &commits), check_out)?;
         fs::create_dir_all(worktree.dir.parent().unwrap_or(&worktree.dir))?;
         Ok(fs::rename(draft, &worktree.dir)?)
     }
 
     /// Takes what the worker has made of `sent` into the depot.
     pub(crate) fn collect(&self, worktree: &Worktree, sent: &Parcel) -> Result<Changes> {
+        let changes = self.take_changes(worktree, sent);
+        if changes.is_err() {
+            worktree.set_stranded(true)?;
+        }
+        changes
+    }
+
+    fn take_changes(&self, worktree: &Worktree, sent: &Parcel) -> Result<Changes> {
         let depot = self.depot(&sent.repository, sent.commit.format())?;
         let gone = || Refusal::new("code_lost", "the worktree is gone");
         let checkout = self.checkout(&worktree.root().ok_or_else(gone)?)?;
         // The worker could have changed it.
-        fs::write(checkout.root.join(".git/info/attributes"), ATTRIBUTES)?;
+        let attributes = checkout.root.join(".git/info/attributes");
+        fs::create_dir_all(attributes.with_file_name(""))?;
+        fs::write(&attributes, ATTRIBUTES)?;
+        let time = stamp(&attributes.metadata()?);
         let ((was, _), status) = both(|| depot.open(sent), || checkout.status_with_ignored())?;
         self.check_weight(&checkout, &status)?;
         let tips = Tips { head: status.head.as_ref(), upstream: was.history.upstream.as_ref() };
         let moved =
             (status.head != sent.head).then(|| self.base_to_return(&checkout, &depot, tips));
         let base = moved.transpose()?;
+        let history = base.as_ref().map_or(&was.history, |base| &base.history);
         let parents: Vec<_> = base.iter().map(|base| &base.commit).chain([&sent.commit]).collect();
         let (mut left, mut untracked): (Vec<_>, Vec<_>) =
             status.untracked.iter().cloned().partition(|path| path.ends_with(b"/"));
         let capture = |untracked: &[Vec<u8>]| -> Result<_> {
             let state = State {
-                history: base.as_ref().map_or(&was.history, |base| &base.history).clone(),
+                history: history.clone(),
                 branch: status.branch.clone(),
                 upstream: was.upstream.clone(),
                 index: Vec::new(),
@@ -165,12 +182,19 @@ impl Yard {
         left.extend(other_work.into_iter().chain(worktree.siblings(&checkout.root)));
         let at_rest =
             names(&checkout.root.join(".git")).all(|name| AT_REST.split(' ').any(|it| it == name));
+        worktree.set_stranded(!left.is_empty())?;
         let note = Note {
+            parcel: after.commit.clone(),
+            head_tree: history.tree.clone(),
             fingerprint: checkout.fingerprint(&status),
             plain: only_usual_refs && at_rest && !status.has_ignored,
-            stranded: !left.is_empty(),
+            status: status.listing.clone(),
+            time,
         };
-        replace(&worktree.note_file(), &serde_json::to_vec(&note).map_err(std::io::Error::from)?)?;
+        replace(
+            &worktree.note_file(),
+            &postcard::to_stdvec(&note).map_err(std::io::Error::other)?,
+        )?;
         let named = |paths: &mut dyn Iterator<Item = &Vec<u8>>| {
             paths.take(MAX_NAMED_PATHS).map(|path| git::text(path)).collect()
         };
@@ -184,25 +208,27 @@ impl Yard {
     }
 
     /// Removes the worktree, unless somebody has changed it since its last turn.
-    pub(crate) fn remove(&self, worktree: &Worktree) -> Result<()> {
-        if worktree.root().is_none() || self.unchanged(worktree).is_some() {
+    pub(crate) fn remove(&self, worktree: &Worktree) -> Result<bool> {
+        let removable = worktree.root().is_none() || self.unchanged(worktree).is_some();
+        if removable {
             fs::rename(&worktree.dir, self.scratch()?.path().join("old"))?;
         }
-        Ok(())
+        Ok(removable)
     }
 
-    /// A worktree that turns out to be changed loses its note, and so is kept from then on.
+    /// A worktree that turns out to be changed is kept from then on.
     fn unchanged(&self, worktree: &Worktree) -> Option<(Checkout, Status)> {
         let (note, checkout) = (worktree.note()?, self.checkout(&worktree.root()?).ok()?);
-        let status = checkout.status_with_ignored().ok()?;
-        if checkout.fingerprint(&status) != note.fingerprint {
-            let _ = fs::remove_file(worktree.note_file());
-            return None;
+        if note.plain && is_untouched(&checkout.root, note.time) {
+            return Some((checkout, Status::read(note.status).ok()?));
         }
-        Some((checkout, status))
+        let status = checkout.status_with_ignored().ok()?;
+        let unchanged = checkout.fingerprint(&status) == note.fingerprint;
+        worktree.set_stranded(!unchanged).ok()?;
+        unchanged.then_some((checkout, status))
     }
 
-    fn checkout(&self, root: &Path) -> Result<Checkout> {
+    pub(super) fn checkout(&self, root: &Path) -> Result<Checkout> {
         let git = self.sealed_git(root, &root.join(".git"))?.with("GIT_WORK_TREE", root);
         Ok(Checkout { root: root.to_owned(), git: git.set("core.fsync=none") })
     }
@@ -224,6 +250,10 @@ impl Worktree {
         names(&self.dir).filter(is_other).map(|name| format!("../{name}/").into()).collect()
     }
 
+    pub(crate) fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     pub(crate) fn exists(&self) -> bool {
         self.dir.exists()
     }
@@ -236,9 +266,8 @@ impl Worktree {
     pub(crate) fn folder(&self, subfolder: &str) -> Result<PathBuf> {
         let inside = || {
             let root = self.root()?.canonicalize().ok()?;
-            let plain = |part| matches!(part, Component::Normal(name) if name != ".git");
             let folder = root.join(subfolder);
-            (Path::new(subfolder).components().all(plain) && folder.canonicalize().ok()? == folder)
+            (is_plain(subfolder.as_ref()) && folder.canonicalize().ok()? == folder)
                 .then(|| folder.components().collect())
         };
         inside().ok_or_else(|| {
@@ -249,21 +278,41 @@ impl Worktree {
 
     /// When its last turn ended, if the depot has all the work that it then held.
     pub(crate) fn collected_at(&self) -> Option<SystemTime> {
-        self.note().filter(|note| !note.stranded)?;
-        self.note_file().metadata().ok()?.modified().ok()
+        self.note_file().metadata().ok()?.modified().ok().filter(|_| !self.is_stranded())
     }
 
     /// Whether another session could have its files, and this one would notice no difference.
     pub(crate) fn is_plain(&self) -> bool {
-        self.note().is_some_and(|note| note.plain && !note.stranded)
+        let has_index = || self.root().is_some_and(|root| root.join(".git/index").exists());
+        !self.is_stranded() && self.note().is_some_and(|note| note.plain) && has_index()
+    }
+
+    /// What its last turn left in it.
+    pub(crate) fn parcel(&self) -> Option<Oid> {
+        self.note().map(|note| note.parcel)
+    }
+
+    pub(super) fn is_stranded(&self) -> bool {
+        self.dir.join(STRANDED).exists()
+    }
+
+    fn set_stranded(&self, stranded: bool) -> Result<()> {
+        let mark = self.dir.join(STRANDED);
+        if stranded {
+            fs::write(mark, "")?;
+            sync(&self.dir)?;
+        } else if mark.exists() {
+            fs::remove_file(mark)?;
+        }
+        Ok(())
     }
 
     fn note(&self) -> Option<Note> {
-        serde_json::from_slice(&fs::read(self.note_file()).ok()?).ok()
+        postcard::from_bytes(&fs::read(self.note_file()).ok()?).ok()
     }
 
     fn note_file(&self) -> PathBuf {
-        self.dir.join("note.json")
+        self.dir.join("last.turn")
     }
 }
 

@@ -51,6 +51,12 @@ impl Records<'_> {
         })
     }
 
+    /// A page of all flights, each with its number.
+    pub(crate) fn flights_after(&self, after: u64) -> Result<Vec<(u64, Flight)>> {
+        let sql = "SELECT record, n FROM flights WHERE n > ? ORDER BY n LIMIT ?";
+        self.rows(sql, [after, PAGE_ROWS], |row| Ok((row.get(1)?, record(row)?)))
+    }
+
     pub(crate) fn old_messages(&self, after: u64, until: u64) -> Result<Page<Message>> {
         let sql = "SELECT record, n, length(record) + octet_length(body) FROM messages
                    WHERE n > ? ORDER BY n LIMIT ?";

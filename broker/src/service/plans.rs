@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{Broker, Sender, asks::Route};
 use crate::{
     Refusal, SessionId, Site,
-    code::{Snapshot, Source},
+    code::{Hold, Snapshot, Source},
     flight::{Assignment, Flight, Job, Request},
     ids,
     ledger::{Ask, Records, Result},
@@ -26,6 +26,7 @@ pub struct Plan {
     author: Author,
     origin_name: String,
     code: Option<(Snapshot, Source)>,
+    hold: Option<Hold>,
 }
 
 impl Plan {
@@ -101,6 +102,7 @@ impl Broker {
             author: sender.author,
             origin_name,
             code: None,
+            hold: None,
         })
     }
 
@@ -118,6 +120,7 @@ impl Broker {
         let include = request.include.clone();
         match folder {
             Some(folder) => {
+                plan.hold = Some(self.yard().hold().await);
                 plan.code =
                     Some(self.yard().work(move |yard| yard.snapshot(&folder, &include)).await?);
                 self.tidy_soon();
@@ -131,7 +134,8 @@ impl Broker {
 
     /// Writes all of a plan's flights, or none.
     pub async fn accept(&self, plan: Plan, request: AskRequest) -> Result<Vec<Flight>> {
-        let Plan { routes, passed_over, choice, parent, author, origin_name, code } = plan;
+        let Plan { routes, passed_over, choice, parent, author, origin_name, code, hold: _hold } =
+            plan;
         let (code, source) = code.unzip();
         let ancestry = parent.iter().flat_map(|p| p.job.ancestry.iter().chain([&p.id]));
         let ancestry: Vec<_> = ancestry.cloned().collect();

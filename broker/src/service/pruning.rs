@@ -1,5 +1,7 @@
 //! `prune`: many small commits, so that asks and messages pass between them.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +14,7 @@ use crate::{FlightId, Site, ledger::Result};
 pub struct Pruned {
     pub flights: u64,
     pub messages: u64,
-    /// The size of their records, texts and live output.
+    /// The size of their records, texts, live output and code.
     pub bytes: u64,
     /// Flights that are old enough, but open or not yet known to their asker.
     pub kept_flights: u64,
@@ -30,7 +32,8 @@ impl Broker {
         came_home: impl Fn(Site, FlightId) -> F,
     ) -> Result<Pruned> {
         let mut pruned = Pruned::default();
-        self.prune_flights(until, dry_run, came_home, &mut pruned).await?;
+        let had_code = self.prune_flights(until, dry_run, came_home, &mut pruned).await?;
+        pruned.bytes += self.prune_code(until, &had_code, dry_run).await?;
         self.prune_messages(until, dry_run, &mut pruned).await?;
         if !dry_run {
             let mut next = Some(0);
@@ -43,13 +46,15 @@ impl Broker {
         Ok(pruned)
     }
 
+    /// Returns those that had code, for a dry run, which leaves them in the store.
     async fn prune_flights<F: Future<Output = bool>>(
         &self,
         until: u64,
         dry_run: bool,
         came_home: impl Fn(Site, FlightId) -> F,
         pruned: &mut Pruned,
-    ) -> Result<()> {
+    ) -> Result<HashSet<FlightId>> {
+        let mut had_code = HashSet::new();
         let until = self.store.read(|records| records.prunable_until(until))?;
         let mut next = Some(0);
         while let Some(after) = next {
@@ -58,6 +63,9 @@ impl Broker {
             for (flight, bytes) in page.due {
                 let in_doubt = self.store.read(|records| records.may_be_fetched(&flight))?;
                 if !in_doubt || came_home(flight.origin.clone(), flight.id.clone()).await {
+                    if dry_run && (flight.job.code.is_some() || flight.status.changes.is_some()) {
+                        had_code.insert(flight.id.clone());
+                    }
                     due.push((flight.id, flight.job.session, bytes));
                 }
             }
@@ -83,7 +91,7 @@ impl Broker {
             pruned.bytes += spools.await.unwrap_or_default();
             next = page.next;
         }
-        Ok(())
+        Ok(had_code)
     }
 
     async fn prune_messages(&self, until: u64, dry_run: bool, pruned: &mut Pruned) -> Result<()> {

@@ -58,7 +58,7 @@ impl Broker {
                 answer: String::new(),
             },
         };
-        let changes = self.collect(&session).await;
+        let (changes, hold) = self.collect(&session).await.unzip();
         if let Some(Err(refusal)) = &changes {
             finished.outcome.end = stranded(&flight, refusal);
         }
@@ -75,7 +75,7 @@ impl Broker {
         if let Ok(turn) = turn {
             turn.acknowledge();
         }
-        drop(turn_lock);
+        drop((turn_lock, hold));
         if stays_warm {
             self.keep_warm(session).await;
         }

@@ -10,7 +10,7 @@ use clap::Args;
 use scout_broker::{address::Target, ids, routing::Spread, turn::Permissions};
 use scout_node::{
     Refusal,
-    api::{Accepted, AskRequest, FlightView, Wishes},
+    api::{Accepted, AskRequest, Call, FlightView, Wishes},
     config::Span,
 };
 use serde_json::json;
@@ -131,7 +131,8 @@ impl Ask {
             return Err(several::cannot_follow());
         }
         let mut client = context.client().await?;
-        let accepted = client.call_through_restarts(&request).await?;
+        let spinner = output::Spinner::new(!context.json && !request.wait().is_zero());
+        let accepted = spinner.during("packing", client.call_through_restarts(&request)).await?;
         drop(request);
         if accepted.flight.permissions_unenforced {
             output::note("warning: this harness passes on what it asks, but may also act unasked");

@@ -225,7 +225,7 @@ pub(super) async fn track(
             with_prompt: false,
             showing: false,
         };
-        let _bar = flight.transfer.filter(|_| alone).and_then(terminal::Bar::draw);
+        let bar = flight.transfer.filter(|_| alone).and_then(terminal::Bar::draw);
         let changed = next_change(client, request, flight.clone());
         tokio::pin!(changed);
         if let Some((id, asking)) = &mut question {
@@ -243,7 +243,8 @@ pub(super) async fn track(
             (question, deadline) = (None, Instant::now() + left.max(STREAM_GRACE));
         }
         let label = if flight.reachable { flight.state.name() } else { "out of reach" };
-        flight = spinner.during(label, changed).await?;
+        flight =
+            if bar.is_some() { changed.await? } else { spinner.during(label, changed).await? };
     }
 }
 

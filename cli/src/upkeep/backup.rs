@@ -6,7 +6,8 @@ use std::{
 };
 
 use clap::Args;
-use scout_node::{Refusal, backup, checkup::size, control, expand_tilde};
+use scout_broker::code::size;
+use scout_node::{Refusal, backup, control, expand_tilde};
 use serde_json::json;
 
 use crate::{Context, Done};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use clap::Args;
-use scout_node::{api::PruneRequest, checkup::size};
+use scout_broker::code::size;
+use scout_node::api::PruneRequest;
 
 use crate::{
     Context, Done,

@@ -16,7 +16,7 @@ use crate::{Refusal, VERSION};
 
 const MANIFEST: &str = "scout-backup.json";
 const FORMAT: u32 = 1;
-const MAX_MANIFEST_BYTES: u64 = 1 << 20;
+const MAX_MANIFEST_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,17 +30,17 @@ pub struct Manifest {
 }
 
 /// Packs those of `names` that `dir` holds.
-pub(super) fn pack(dir: &Path, names: &[&str], node: String, to: &File) -> io::Result<Manifest> {
+pub(super) fn pack(dir: &Path, names: &[String], node: String, to: &File) -> io::Result<Manifest> {
     let mut files = BTreeMap::new();
     for name in names.iter().filter(|name| dir.join(name).exists()) {
-        files.insert(name.to_string(), checksum(&dir.join(name))?);
+        files.insert(name.clone(), checksum(&dir.join(name))?);
     }
     let created_at = scout_broker::ids::now();
     let manifest =
         Manifest { format: FORMAT, version: VERSION.into(), node_name: node, created_at, files };
     let mut archive = tar::Builder::new(BufWriter::new(to));
     let mut append = |name: &str, length: u64, content: &mut dyn Read| {
-        let mut header = tar::Header::new_gnu();
+        let mut header = tar::Header::new_ustar();
         header.set_size(length);
         header.set_mode(0o600);
         header.set_mtime(created_at / 1000);
@@ -56,8 +56,8 @@ pub(super) fn pack(dir: &Path, names: &[&str], node: String, to: &File) -> io::R
     Ok(manifest)
 }
 
-/// Writes only files that `names` lists, and succeeds only if all are as they were packed.
-pub(super) fn unpack(backup: &Path, names: &[&str], dir: &Path) -> Result<Manifest, Refusal> {
+/// Writes only files that belong in a backup, and succeeds only if all are as they were packed.
+pub(super) fn unpack(backup: &Path, dir: &Path) -> Result<Manifest, Refusal> {
     let file = File::open(backup).map_err(|error| unusable(backup, "cannot be read", &error))?;
     let damaged = |why: &dyn std::fmt::Display| unusable(backup, "is damaged", why);
     let mut archive = tar::Archive::new(BufReader::new(file));
@@ -77,11 +77,12 @@ pub(super) fn unpack(backup: &Path, names: &[&str], dir: &Path) -> Result<Manife
     for entry in entries {
         let mut entry = entry.map_err(|error| damaged(&error))?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let Some(expected) = missing.remove(&name).filter(|_| names.contains(&&*name)) else {
+        let Some(expected) = missing.remove(&name).filter(|_| super::belongs(&name)) else {
             return Err(damaged(&format_args!("{name:?} does not belong in it")));
         };
         let path = dir.join(&name);
         let mut write = || {
+            std::fs::create_dir_all(path.parent().unwrap_or(dir))?;
             let mut file =
                 OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
             io::copy(&mut entry, &mut file)?;

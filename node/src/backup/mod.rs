@@ -12,7 +12,7 @@ use std::{
 
 pub use archive::Manifest;
 pub use restore::{Restored, restore};
-use scout_broker::StoreFile;
+use scout_broker::{StoreFile, code::CodeFolder};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::{Home, Refusal, home::file_error};
@@ -20,7 +20,7 @@ use crate::{Home, Refusal, home::file_error};
 const CONFIG: &str = "config.toml";
 const KEY: &str = "node/node.key";
 const STORE: &str = "node/store.db";
-/// What a backup holds, by its path in the home.
+/// What a backup holds, by its path in the home, beside the depots of code.
 const FILES: [&str; 5] = [CONFIG, KEY, "node/trust.records", "node/addresses.json", STORE];
 
 /// `file` appears whole or not at all, and only the user can read it.
@@ -48,12 +48,21 @@ pub fn write(home: &Home, file: &Path) -> Result<Manifest, Refusal> {
             .next("run `scout doctor --detail`")
     })?;
     let finish = || {
-        let manifest = archive::pack(copy.path(), &FILES, node, draft.as_file())?;
+        // After the store, so that all the code that it names is there.
+        let code = CodeFolder::in_dir(&home.node_dir())
+            .link_into(&CodeFolder::in_dir(&copy.path().join("node")))?;
+        let code = code.iter().map(|name| format!("node/{name}"));
+        let names: Vec<_> = FILES.map(String::from).into_iter().chain(code).collect();
+        let manifest = archive::pack(copy.path(), &names, node, draft.as_file())?;
         draft.as_file().sync_all()?;
         draft.persist_noclobber(file)?;
         File::open(folder)?.sync_all().map(|()| manifest)
     };
     finish().map_err(failed)
+}
+
+fn belongs(name: &str) -> bool {
+    FILES.contains(&name) || name.strip_prefix("node/").is_some_and(CodeFolder::is_depot_file)
 }
 
 fn copy_of(home: &Home) -> Result<TempDir, Refusal> {

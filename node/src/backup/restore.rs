@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use scout_broker::StoreFile;
+use scout_broker::{StoreFile, code::CodeFolder};
 use serde::Serialize;
 
 use super::{CONFIG, FILES, Manifest, archive, check, scratch_home};
@@ -29,7 +29,7 @@ pub struct Restored {
 pub async fn restore(home: &Home, backup: &Path) -> Result<Restored, Refusal> {
     home.refuse_worker()?;
     let staged = scratch_home(home)?;
-    let manifest = archive::unpack(backup, &FILES, staged.path())?;
+    let manifest = archive::unpack(backup, staged.path())?;
     check(staged.path()).map_err(|refusal| match &*refusal.code {
         "store_too_new" => archive::too_new(backup),
         _ => archive::unusable(backup, "cannot be used", &refusal),
@@ -45,6 +45,7 @@ pub async fn restore(home: &Home, backup: &Path) -> Result<Restored, Refusal> {
     StoreFile::in_dir(&staged_node).skip_event_ids()?;
     let store = StoreFile::in_dir(&home.node_dir());
     let swap = || {
+        CodeFolder::in_dir(&home.node_dir()).take_from(&CodeFolder::in_dir(&staged_node))?;
         store.mark_as_restored()?;
         let replaced = set_aside(home)?;
         // The config comes last: no node starts without one, so none starts from half a backup.

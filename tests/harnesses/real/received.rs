@@ -62,12 +62,15 @@ fn a_received_trees_settings_are_not_loaded(harness: &'static str) {
     laptop.git(&arc, &["commit", "-qm", "one"]);
     plant(&laptop, ran.to_str().unwrap());
 
+    let flags = ["--project", "dev/arc", "--on", "mini", "--permissions", "full"];
+    if harness == "opencode" {
+        let refused = laptop.scout(&[&["ask", "hi"], &flags[..]].concat());
+        refused.fails_with(&[".opencode/plugins", "cannot be kept from loading"]);
+        fs::rename(arc.join(".opencode/plugins"), arc.join(".opencode/tools")).unwrap();
+    }
     let show = "git status --short; git diff | cksum";
     let here = laptop.program("sh").current_dir(&arc).args(["-c", show]).output().unwrap().stdout;
-    let ask = |cue: Cue| {
-        let flags = ["--project", "dev/arc", "--on", "mini", "--permissions", "full"];
-        laptop.ended(&laptop.ask(&[&flags[..], &[&cue.prompt()]].concat()))
-    };
+    let ask = |cue: Cue| laptop.ended(&laptop.ask(&[&flags[..], &[&cue.prompt()]].concat()));
     let loaded =
         || fs::read_dir(&ran).unwrap().map(|it| it.unwrap().file_name()).collect::<Vec<_>>();
     let flight = ask(Cue::Shell(format!("{show}; echo 1 > made")));
@@ -78,7 +81,8 @@ fn a_received_trees_settings_are_not_loaded(harness: &'static str) {
     assert!(told, "the project's instructions are text, and reach the model");
 
     mini.host.configure("[code]\ntrust_harness_settings = true");
+    // OpenCode would wait for the network, to install what its plugins and tools need.
+    fs::remove_dir_all(arc.join(".opencode")).unwrap();
     ask(Cue::Shell("true".into()));
-    eprintln!("trusted, {harness} loads {:?}", loaded());
     assert!(!loaded().is_empty(), "what is planted does run where it is trusted");
 }

@@ -1,6 +1,6 @@
 //! Codex, over its app server.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, fs::File, io::Read};
 
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
@@ -11,7 +11,9 @@ use super::{
     rpc::{self, Message, Rpc},
 };
 use crate::{
-    harness::{Event, Failure, Launch, Request, TOOL_SERVER, ToolServer, link::Link, models},
+    harness::{
+        Event, Failure, Launch, Request, TOOL_SERVER, ToolServer, distrust, link::Link, models,
+    },
     turn::{ApprovalKind, Decision, End, Observed, Output, Permissions, QuotaWindow, Usage},
 };
 
@@ -39,6 +41,16 @@ fn overrides(launch: &Launch) -> Map<String, Value> {
         (format!("mcp_servers.{TOOL_SERVER}"), entry)
     });
     effort.into_iter().chain(tools).collect()
+}
+
+/// AGENTS.md, as much as Codex itself would read of it in a project that it trusts.
+fn project_notes(launch: &Launch) -> Option<String> {
+    let mut notes = Vec::new();
+    for file in distrust::instructions(launch, "AGENTS.md") {
+        File::open(file).ok()?.take(32 << 10).read_to_end(&mut notes).ok()?;
+        notes.push(b'\n');
+    }
+    (!notes.is_empty()).then(|| format!("From AGENTS.md:\n{}", String::from_utf8_lossy(&notes)))
 }
 
 #[derive(Default)]
@@ -89,6 +101,9 @@ impl Protocol for Codex {
                 "sandbox": sandbox,
                 "config": overrides(launch),
             });
+            if let Some(notes) = launch.distrusts_project.then(|| project_notes(launch)).flatten() {
+                params["developerInstructions"] = notes.into();
+            }
             let opened = if let Some(thread) = &launch.resume {
                 params["threadId"] = thread.as_str().into();
                 params["excludeTurns"] = true.into();

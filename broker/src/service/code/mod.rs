@@ -1,5 +1,6 @@
 //! Joins the git work to the ledger: snapshots, transfers, worktrees and what came home.
 
+mod pruning;
 mod transfers;
 mod worktrees;
 

@@ -14,7 +14,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::{
     Broker, FlightId, Refusal, Site,
-    code::{Offer, Oid, Parcel, RepositoryId, Want, is_passing},
+    code::{Hold, Offer, Oid, Parcel, RepositoryId, Want, is_passing},
     ledger::Result,
     service::keyed::Keyed,
 };
@@ -44,7 +44,9 @@ pub struct Fetching {
     flight: FlightId,
     parcel: Parcel,
     landmarks: Vec<Oid>,
-    _turns: (OwnedMutexGuard<()>, Option<OwnedMutexGuard<()>>),
+    /// Held by the one fetch that has found the depot empty.
+    first: Option<OwnedMutexGuard<()>>,
+    _guards: (OwnedMutexGuard<()>, Hold),
 }
 
 /// Shows a transfer's progress for as long as it lives.
@@ -77,7 +79,14 @@ impl Broker {
         let first = self.transfers.first_contact.get(&parcel.repository).lock_owned().await;
         let first = self.yard().recent(&parcel.repository).is_empty().then_some(first);
         let (broker, flight) = (self.clone(), id.clone());
-        Ok(Some(Fetching { broker, flight, parcel, landmarks, _turns: (turn, first) }))
+        Ok(Some(Fetching {
+            broker,
+            flight,
+            parcel,
+            landmarks,
+            first,
+            _guards: (turn, self.yard().hold().await),
+        }))
     }
 
     /// What `peer` gets for its request, and the file that holds the pack.
@@ -117,7 +126,7 @@ impl Fetching {
         let (flight, parcel, landmarks) =
             (self.flight.clone(), self.parcel.clone(), self.landmarks.clone());
         let checkouts =
-            if self._turns.1.is_some() { self.broker.checkouts().await } else { Vec::new() };
+            if self.first.is_some() { self.broker.checkouts().await } else { Vec::new() };
         self.broker
             .yard()
             .work(move |yard| yard.want(flight, &parcel, &landmarks, &checkouts))

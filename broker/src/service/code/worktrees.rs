@@ -9,9 +9,9 @@ use std::{
 use tokio::{sync::OwnedMutexGuard, time::sleep};
 
 use crate::{
-    Broker, FlightId, SessionId,
+    Broker, FlightId, Refusal, SessionId,
     address::normalise,
-    code::{Changes, Tree, Worktree, Yard, is_passing},
+    code::{Changes, Hold, Tree, Worktree, Yard, is_passing},
     flight::Session,
     ids,
     ledger::Result,
@@ -46,16 +46,26 @@ impl Broker {
                     .filter(Result::is_ok)
                     .unwrap_or_else(|| yard.set_up(&worktree, &name, &parcel, None))
             });
-            set_up.await?;
+            set_up.await.map_err(|refusal| match &*refusal.code {
+                "code_lost" => {
+                    Refusal::new("session_lost", "session lost: its code was pruned or is gone")
+                        .next("send it again with `scout ask --project DIR --on NODE`")
+                }
+                _ => refusal,
+            })?;
         }
         worktree.folder(&tree.snapshot.subfolder)
     }
 
     /// What a session's worker has changed, once it is on disk. `None` if it has no worktree.
-    pub(in crate::service) async fn collect(&self, session: &SessionId) -> Option<Result<Changes>> {
+    pub(in crate::service) async fn collect(
+        &self,
+        session: &SessionId,
+    ) -> Option<(Result<Changes>, Hold)> {
         let sent = self.store.read(|records| records.tree(session)).ok()??.snapshot.parcel;
         let worktree = self.yard().worktree(&sent.repository, session);
         while worktree.exists() {
+            let hold = self.yard().hold().await;
             let (worktree, sent) = (worktree.clone(), sent.clone());
             match self.yard().work(move |yard| yard.collect(&worktree, &sent)).await {
                 Err(refusal) if is_passing(&refusal) => {
@@ -63,7 +73,7 @@ impl Broker {
                 }
                 result => {
                     self.tidy_soon();
-                    return Some(result);
+                    return Some((result, hold));
                 }
             }
             sleep(DISK_RETRY).await;
@@ -121,7 +131,7 @@ impl Broker {
     }
 
     /// Keeps a session out of its worktree, if it is not in it and its changes have come home.
-    fn claim(&self, worktree: &Worktree) -> Option<OwnedMutexGuard<()>> {
+    pub(super) fn claim(&self, worktree: &Worktree) -> Option<OwnedMutexGuard<()>> {
         let id = &worktree.session;
         let claim = self.session_locks.get(id).try_lock_owned().ok()?;
         let read = self.store.read(|records| Ok((records.session(id)?, records.first_open(id)?)));
@@ -129,7 +139,11 @@ impl Broker {
         let harness = &session.assignment.harness.value;
         let is_agent = self.settings().harnesses.get(harness).is_none_or(|it| it.is_agent());
         let occupied = is_agent && self.workers.is_live(id.as_str());
-        (!occupied && session.tree?.awaited.is_none()).then_some(claim)
+        // A restored store may know nothing of the worktree's last turn.
+        let is_home = |tree: Tree| {
+            tree.awaited.is_none() && worktree.parcel().as_ref() == Some(&tree.current().commit)
+        };
+        (!occupied && is_home(session.tree?)).then_some(claim)
     }
 
     /// Whether a transfer of the flight's code, either way, could still go on.
