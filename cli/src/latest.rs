@@ -6,7 +6,7 @@ use clap::Args;
 use scout_node::api::{FlightView, FlightsRequest, MessageView, MessagesRequest};
 use serde::Serialize;
 
-use crate::{Context, Done, flights, messages, output};
+use crate::{Context, Done, flights, messages, moment::Moment, output};
 
 #[derive(Args)]
 pub(crate) struct Latest {
@@ -25,6 +25,9 @@ pub(crate) struct Latest {
     /// Only what this name sent
     #[arg(long, value_name = "NAME", group = "filter")]
     actor: Option<String>,
+    /// Only what began since this time, such as 2h or 2027-01-31
+    #[arg(long, value_name = "TIME")]
+    since: Option<Moment>,
     /// How many to show
     #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..=10_000))]
     limit: u16,
@@ -66,6 +69,7 @@ impl Latest {
             all.sort_by_key(|activity| Reverse(activity.time()));
             all.truncate(self.limit.into());
         }
+        all.retain(|activity| self.since.is_none_or(|since| activity.time() >= since.0));
         context.print(&all, |all| match all.is_empty() {
             true => "Nothing yet".into(),
             false => all.iter().rev().map(Activity::render).collect::<Vec<_>>().join("\n"),

@@ -29,6 +29,19 @@ pub fn source_roots(config: &Config) -> Vec<Finding> {
     config.broker.source_roots.iter().filter_map(fault).collect()
 }
 
+pub fn hooks(home: &Home, config: &Config) -> Vec<Finding> {
+    let faults = config.hooks.iter().filter_map(|(name, hook)| {
+        let program = hook.missing_program(&config.broker.path, home.dir())?;
+        let cure = format!("run `scout config set hook.{name}.command PROGRAM ARGUMENT...`");
+        Some(Finding::warning(
+            "hook",
+            format!("the hook {name} finds no program {program:?}"),
+            cure,
+        ))
+    });
+    faults.collect()
+}
+
 pub fn permissions(home: &Home) -> Finding {
     let user = rustix::process::geteuid().as_raw();
     let files = private_files(home);

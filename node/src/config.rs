@@ -151,7 +151,7 @@ impl Config {
 
     pub(crate) fn broken(file: &Path, why: &dyn Display) -> Refusal {
         Refusal::new("config_broken", format!("{} is broken: {why}", file.display()))
-            .next("mend that file, then run `scout setup`")
+            .next("mend that file; `scout doctor` checks it")
     }
 
     fn check(

@@ -116,6 +116,7 @@ fn a_worker_writes_as_its_project_to_whoever_asked() {
     assert_eq!(kinds(&["latest"]), ["message", "message", "flight"]);
     assert_eq!(kinds(&["latest", "--actor", "vox"]), ["message"]);
     assert_eq!(kinds(&["latest", "--agent", "vox"]), ["message", "message", "flight"]);
+    assert_eq!(kinds(&["latest", "--since", "2100-01-01"]), [""; 0]);
     assert_eq!(kinds(&["latest", "--limit", "1"]), ["message"]);
 }
 

@@ -122,3 +122,11 @@ fn the_findings_of_the_mesh_are_among_them() {
     laptop.scout(&["mesh", "revoke", "mini", "--yes"]).ok();
     crate::support::wait_until("it is a failure", || doctor(&host, &[]).1 == ["failure revoked"]);
 }
+
+#[test]
+fn a_hook_whose_program_is_missing_is_named() {
+    let host = Host::new("mini");
+    host.configure("[hook.bad]\ncommand = ['notify --urgent']\n[hook.good]\ncommand = ['cat']");
+    let report = host.scout(&["doctor"]).stdout;
+    assert!(report.contains("hook bad finds no program") && !report.contains("good"), "{report}");
+}

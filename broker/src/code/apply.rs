@@ -302,5 +302,5 @@ fn conflict(mut files: Vec<String>) -> Refusal {
         "the changes conflict with yours in these files, so nothing was changed",
     )
     .candidates(files.into_iter().take(MAX_NAMED_FILES))
-    .next("run `scout apply` with --branch NAME, and merge that branch with git")
+    .next("run `scout apply` with --branch NAME, commit your own work, then `git merge NAME`")
 }

@@ -10,6 +10,7 @@ use super::{
     git::{self, Git},
     status::Blob,
 };
+use crate::Refusal;
 use crate::ledger::Result;
 
 const MAX_LISTED_FILES: usize = 10_000;
@@ -61,6 +62,14 @@ impl Yard {
         }
         let git =
             self.depot(&after.repository, after.commit.format())?.git.set("core.quotePath=false");
+        if let Some(path) =
+            paths.iter().find(|it| it.starts_with('/') || it.split('/').any(|it| it == ".."))
+        {
+            let message = format!("{path} is no path from the top of the repository");
+            return Err(
+                Refusal::new("invalid_request", message).next("`scout diff REF --stat` lists them")
+            );
+        }
         let paths: Vec<_> = paths.iter().map(OsStr::new).collect();
         let command = |form| {
             git.command(&format!("{PLAIN} {form} {} {} --", before.files, after.files), &paths)

@@ -41,6 +41,10 @@ impl SendRequest {
         if self.body.len() > MAX_MESSAGE_BYTES {
             return Err(message::too_large());
         }
+        if let Some(name) = self.to.as_ref().and_then(|to| to.trim().strip_prefix('#')) {
+            return Err(Refusal::new("invalid_target", format!("#{name:.64} is no address"))
+                .next("for a channel, run `scout send --channel NAME`"));
+        }
         let several = |to: &String| to.trim().trim_end_matches(',').contains(',');
         if self.to.as_ref().is_some_and(several) {
             return Err(Self::needs_channel());
@@ -89,6 +93,10 @@ pub(crate) fn find_mailbox(
 }
 
 pub(crate) fn unknown_mailbox(searched: &[Place], name: &str) -> Refusal {
+    if searched.iter().any(|place| place.name == name) {
+        return Refusal::new("unknown_target", format!("nobody is named {name}; {name} is a node"))
+            .next(format!("run `scout send --to operator.node:{name}`, or see `scout who`"));
+    }
     let names = searched.iter().flat_map(Place::agents).map(|agent| agent.name.as_str());
     let hint = suggestion(name, names.chain([OPERATOR]));
     let on = match searched {

@@ -144,7 +144,7 @@ pub(super) fn status(context: &Context, seat: &Seat) -> Done {
         "mode": "poll", "origin": host.origin, "actorId": actor_id, "actorName": actor_name,
     });
     context.print(&status, |_| {
-        one_line(&format!("You are {actor_name} in #{title} on {} ({}).", space.title, host.origin))
+        one_line(&format!("You joined #{title} on {} ({}) as {actor_name}. `scout chat read` shows whether that still holds.", space.title, host.origin))
     })
 }
 

@@ -50,6 +50,10 @@ impl Diff {
     pub(crate) async fn run(self, context: &Context) -> Done {
         let exact = !self.stat && !context.json && !io::stdout().is_terminal();
         let max_bytes = Some(if self.stat { 0 } else { MAX_PATCH_BYTES });
+        let nothing = match self.paths.is_empty() {
+            true => "No file was changed",
+            false => "No change matches those paths, which start at the top of the repository",
+        };
         let request = DiffRequest { handle: self.handle, paths: self.paths, max_bytes, exact };
         let diff = context.client().await?.call_through_restarts(&request).await?;
         if diff.truncated && !context.json {
@@ -60,7 +64,7 @@ impl Diff {
             .next("name some paths, use --stat, or run `scout apply` with --branch NAME"));
         }
         if diff.files.is_empty() && !context.json {
-            output::note("No file was changed");
+            output::note(nothing);
         } else if exact {
             output::bytes(&BASE64.decode(diff.patch.as_bytes()).unwrap_or_default());
         } else {

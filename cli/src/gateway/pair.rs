@@ -130,6 +130,8 @@ impl Pair {
         }
         output::text(&instructions(&link, self.app));
         qr::draw(&link.url)?;
+        // Below the code, which fills a small terminal.
+        link.notes.iter().for_each(|note| output::text(note));
         if !terminal::is_attended() {
             output::text(
                 "Then confirm with `scout pair requests approve CODE`, with the code that it shows.",
@@ -197,7 +199,7 @@ async fn wait(client: &mut Client, id: &str, settled: bool) -> Result<PairingVie
 
 /// The code comes after it, so that it is what stays on a small screen.
 fn instructions(link: &PairingLink, app: bool) -> String {
-    let mut lines = link.notes.clone();
+    let mut lines = Vec::new();
     if !link.trusted && !app {
         lines.push(
             "The browser will warn that it does not know the certificate; go on past that.".into(),

@@ -93,6 +93,7 @@ impl Doctor {
             Ok(config) => {
                 findings.push(Finding::ok("config", "the config is sound".into()));
                 findings.extend(checkup::source_roots(config));
+                findings.extend(checkup::hooks(home, config));
                 findings.extend(checkup::code(home, config));
             }
             Err(refusal) => findings.push(refusal.clone().into()),

@@ -178,10 +178,13 @@ impl Call for ApplyRequest {
 impl Answer for ApplyRequest {
     async fn answer(self, node: &Arc<Node>, caller: &Caller) -> Result<Applied, Refusal> {
         let Located::Here(flight) = locate(node, caller, &self.handle).await? else {
-            return Err(Refusal::new("unknown_handle", "that flight is between two other nodes")
-                .next(
-                    "run `scout apply` on the one that asked, or pipe `scout diff` to `git apply`",
-                ));
+            return Err(Refusal::new(
+                "unknown_handle",
+                "only another node holds that ask's changes",
+            )
+            .next(
+                "pipe `scout diff` to `git apply`, or run `scout apply` on the node that asked",
+            ));
         };
         if let Caller::Worker(session) = caller {
             // A worker may take what it asked for, if it may change files unasked.

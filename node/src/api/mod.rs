@@ -199,9 +199,10 @@ impl Routes {
 
     fn find(&self, node: &Node, path: &str) -> Result<&Route, Refusal> {
         self.0.get(path).ok_or_else(|| {
-            let message = format!("the node {} has no route {path}", node.roster().name);
+            let hint = scout_broker::refusal::suggestion(path, self.0.keys().copied());
+            let message = format!("the node {} has no route {path}{hint}", node.roster().name);
             Refusal::new("unknown_route", message)
-                .next("upgrade Scout there, then run `scout node restart`")
+                .next("see openapi.json, or upgrade Scout there and run `scout node restart`")
         })
     }
 }
@@ -228,6 +229,7 @@ fn route<C: Answer>() -> (&'static str, Route) {
 /// A field that the call does not have is refused, since a typo would change its meaning unseen.
 /// Only a member may send one: it can be of a later release.
 fn read<C: Call>(body: &[u8], caller: &Caller) -> Result<C, Refusal> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let mut json = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
     let mut unknown = None;
     let call = serde_ignored::deserialize(&mut json, |field| {
@@ -335,7 +337,7 @@ pub(crate) fn decode<T: DeserializeOwned>(accepted: bool, body: &[u8]) -> Result
 
 pub(crate) fn unreadable(error: impl Display) -> Refusal {
     Refusal::new("invalid_request", format!("the call cannot be read: {error}"))
-        .next("after an upgrade, run `scout node restart`")
+        .next("openapi.json has each call's fields; after an upgrade, run `scout node restart`")
 }
 
 fn capped_wait(milliseconds: u64) -> Duration {

@@ -1,8 +1,9 @@
 //! A hook that is a program.
 
 use std::{
+    env,
     io::{self, Seek, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
 };
@@ -40,6 +41,15 @@ impl Program {
         let program = words.next().filter(|program| !program.trim().is_empty());
         let path = program.and_then(|program| expand_tilde(program.trim().as_ref()));
         Ok(Self { path: path.ok_or("command names no program")?, arguments: words.collect() })
+    }
+
+    /// Its name, if it is neither a file from `home` nor on `path`.
+    pub(super) fn missing(&self, path: &str, home: &Path) -> Option<&Path> {
+        let found = match self.path.components().count() {
+            1 => env::split_paths(path).any(|dir| dir.join(&self.path).is_file()),
+            _ => home.join(&self.path).is_file(),
+        };
+        (!found).then_some(&self.path)
     }
 
     pub(super) async fn run(&self, node: &Node, event: Bytes) -> Result<(), Failure> {

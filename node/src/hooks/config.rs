@@ -1,6 +1,6 @@
 //! A `[hook.NAME]` table. No error repeats a URL or a header's value, since either may be a secret.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use serde::Deserialize;
 
@@ -39,6 +39,15 @@ pub(crate) struct Hook {
 pub(super) enum Receiver {
     Command(Program),
     Webhook(Webhook),
+}
+
+impl Hook {
+    pub(crate) fn missing_program(&self, path: &str, home: &Path) -> Option<&Path> {
+        match &self.receiver {
+            Receiver::Command(program) => program.missing(path, home),
+            Receiver::Webhook(_) => None,
+        }
+    }
 }
 
 impl HookTable {
