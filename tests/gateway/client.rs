@@ -81,6 +81,7 @@ impl Site {
     pub(crate) fn send(&self, method: &str, path: &str, body: &str) -> io::Result<Box<dyn Wire>> {
         let stream = TcpStream::connect(&self.authority)?;
         stream.set_read_timeout(Some(PATIENCE))?;
+        let stream = Hearing(stream);
         let mut wire: Box<dyn Wire> = match &self.pin {
             Some(pin) => Box::new(StreamOwned::new(pinned(pin), stream)),
             None => Box::new(stream),
@@ -100,6 +101,28 @@ impl Site {
 
     pub(crate) fn post(&self, path: &str, body: Value) -> Reply {
         Reply::read(self.send("POST", path, &body.to_string()).unwrap())
+    }
+}
+
+/// A refusal can close the connection while the body is still being written, and is there to be read.
+struct Hearing(TcpStream);
+
+impl Read for Hearing {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Write for Hearing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).or_else(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => Ok(bytes.len()),
+            _ => Err(error),
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 
