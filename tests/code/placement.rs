@@ -87,6 +87,8 @@ fn any_picks_a_member_that_is_ready_and_free_and_prefers_one_with_the_repository
     assert_eq!(why, "chose desk, which is online and has sh ready and 8 free slots");
     pair.completed(&other);
 
+    pair.mini.configure("[harness.odd]\nkind = \"acp\"\ncommand = [\"false\"]");
+    any("odd", "x").fails_with(&["mini: odd is not logged in, or does not start"]);
     desk.harness("rare", "echo rare");
     assert_eq!(any("rare", "x").json()["flight"]["executor"]["name"], "desk");
     desk.scout(&["node", "stop"]).ok();

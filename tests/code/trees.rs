@@ -177,3 +177,18 @@ fn a_tree_that_cannot_go_whole_is_refused() {
     pair.ask(SHOW, &[]).fails_with(&["holds Scout's own key"]);
     assert_eq!(pair.laptop.json(&["status", "--all"])["work"], json!([]));
 }
+
+#[test]
+fn a_partial_or_sparse_clone_goes_whole_or_not_at_all() {
+    let mut pair = Pair::new();
+    pair.here("mkdir far; echo far > far/f; git add .; git commit -qm far; git config uploadpack.allowFilter true");
+    pair.here("git clone -q --sparse . ../sparse; for to in 'partial' 'both --sparse'; do git clone -q --filter=blob:none file://$PWD ../$to; done");
+    pair.here("echo later > b.txt; git commit -qam later; git -C ../partial fetch -q");
+    for name in ["partial", "sparse"] {
+        pair.vox.set_file_name(name);
+        assert_eq!(said(&pair.run("cat b.txt far/f")), "b\nfar\n");
+    }
+    pair.vox.set_file_name("both");
+    pair.here("git commit -q --allow-empty -m own");
+    pair.ask("true", &[]).fails_with(&["partial clone", "--refetch"]);
+}

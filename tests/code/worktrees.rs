@@ -150,3 +150,16 @@ fn a_reused_worktree_matches_whatever_came_before() {
         "one checkout served all: {inodes}"
     );
 }
+
+#[test]
+fn asks_of_one_tree_at_one_moment_do_not_get_in_each_others_way() {
+    let pair = Pair::new();
+    for round in 0..3 {
+        pair.here(&format!("echo {round} > n; git add n; git commit -qm n; echo {round} >> a.txt"));
+        std::thread::scope(|scope| {
+            for _ in 0..6 {
+                scope.spawn(|| assert_eq!(pair.run("cp n copy")["changes"]["files"], 1));
+            }
+        });
+    }
+}

@@ -239,7 +239,7 @@ fn merge(
         import.run(git, "").map(|(commit, _)| commit)
     };
     let base = commit(&[], base)?;
-    let (ours, theirs) = git::both(|| commit(&[&base], ours), || commit(&[&base], theirs))?;
+    let (ours, theirs) = (commit(&[&base], ours)?, commit(&[&base], theirs)?);
     let said = git.ask(
         &format!("merge-tree --write-tree -z --name-only --no-messages {ours} {theirs}"),
         b"",

@@ -1,7 +1,10 @@
 //! From a checkout's status to a parcel. The work follows the number of changed files: neither
 //! the checkout's index nor any unchanged file is touched.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +13,7 @@ use super::{
     depot::{Depot, durable},
     git::{self, Git},
     history::{History, contents},
+    names,
     status::{Blob, Checkout, SUBMODULE, Status},
 };
 use crate::{Refusal, ledger::Result};
@@ -96,7 +100,7 @@ impl Yard {
         state.intended = git::listing(unstaged().filter(|it| it.intended).map(|it| &it.path));
         import.file("state", &postcard::to_stdvec(&state).map_err(std::io::Error::other)?);
         let ((), (commit, files)) =
-            git::both(|| inspect(&git), || import.run(&depot.git, &place("work")))?;
+            git::both(|| inspect(&git), || self.import(depot, import, &place("work")))?;
         depot.settle(edits.files.values().flatten().map(|blob| &blob.oid))?;
         let parent = *parents.last().ok_or_else(git::unreadable)?;
         depot.remember(&[&commit, parent])?;
@@ -110,6 +114,19 @@ impl Yard {
             files,
         };
         Ok((parcel, edits))
+    }
+
+    /// Runs it apart and moves its pack in, since two that make the same pack in one place fail.
+    pub(super) fn import(&self, depot: &Depot, import: Import, path: &str) -> Result<(Oid, Oid)> {
+        let scratch = self.scratch()?;
+        let git = depot.git.with("GIT_OBJECT_DIRECTORY", scratch.path());
+        let made = import.run(&git.borrowing(&[depot.objects()]), path)?;
+        let (from, to) = (scratch.path().join("pack"), depot.objects().join("pack"));
+        for ending in [".pack", ".idx"] {
+            let mut files = names(&from).filter(|name| name.ends_with(ending));
+            files.try_for_each(|name| fs::rename(from.join(&name), to.join(&name)))?;
+        }
+        Ok(made)
     }
 }
 

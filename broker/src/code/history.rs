@@ -137,10 +137,7 @@ impl Yard {
         }
         import.file("commits", &pack);
         let (commit, _) = import.run(&git, "")?;
-        depot.take(&commit, &[scratch.path(), &sources[0]]).map_err(|refusal| {
-            refusal
-                .next("in a partial clone, `git fetch --refetch --no-filter` gets what is missing")
-        })?;
+        depot.take(&commit, &[scratch.path(), &sources[0]]).map_err(incomplete)?;
         depot.remember(&[&commit])?;
         Ok(Base { commit, history, landmarks: Vec::new(), bytes: 0 })
     }
@@ -148,7 +145,9 @@ impl Yard {
     fn weigh(&self, checkout: &Checkout, head: &Oid) -> Result<u64> {
         let format = "--format=%(objectmode)%x09%(objectsize)%x09%(path)";
         let mut bytes = 0;
-        for item in git::items(&checkout.git.run(&format!("ls-tree -r -z {format} {head}"))?) {
+        for item in git::items(
+            &checkout.git.run(&format!("ls-tree -r -z {format} {head}")).map_err(incomplete)?,
+        ) {
             let [mode, size, path] = git::fields(item)?;
             if mode == SUBMODULE.as_bytes() {
                 return Err(nested(path));
@@ -173,6 +172,10 @@ pub(super) fn contents(mut output: &[u8]) -> Result<Vec<&[u8]>> {
         output = rest.get(1..).unwrap_or_default();
     }
     Ok(found)
+}
+
+fn incomplete(refusal: Refusal) -> Refusal {
+    refusal.next("a partial clone may lack files; `git fetch --refetch --no-filter` gets them")
 }
 
 pub(super) fn nested(path: &[u8]) -> Refusal {

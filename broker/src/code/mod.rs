@@ -19,6 +19,7 @@ mod capture;
 mod depot;
 mod diff;
 mod git;
+mod git_dir;
 mod history;
 mod parcel;
 mod reuse;
@@ -34,7 +35,7 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 pub use apply::Applied;
@@ -83,13 +84,20 @@ pub(crate) struct Shared {
     dir: PathBuf,
     /// By the path and inode of a git folder, since finding one walks the whole history.
     identities: Mutex<HashMap<(PathBuf, u64), RepositoryId>>,
+    /// The worktree that was last found untouched since its turn, and when.
+    untouched: Mutex<Option<(PathBuf, reuse::Stamp, Instant)>>,
     /// Held alone while objects are thrown away.
     in_use: Arc<RwLock<()>>,
 }
 
 impl Shared {
     pub(crate) fn new(dir: PathBuf) -> Self {
-        Self { dir, identities: Mutex::default(), in_use: Arc::default() }
+        Self {
+            dir,
+            identities: Mutex::default(),
+            untouched: Mutex::default(),
+            in_use: Arc::default(),
+        }
     }
 }
 

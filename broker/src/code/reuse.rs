@@ -7,12 +7,13 @@ use std::{
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Component, Path, PathBuf},
     thread,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
 use super::{
-    Oid,
+    Oid, Yard,
     capture::State,
     diff::Difference,
     git,
@@ -23,6 +24,8 @@ use crate::ledger::Result;
 /// Beyond this, `git read-tree` is as quick, and the paths would not fit on a command line.
 const MAX_SWITCHED_FILES: usize = 100;
 const WALKERS: usize = 4;
+/// Long enough for a small transfer, during which the look is taken.
+const BELIEVED_FOR: Duration = Duration::from_millis(100);
 
 /// A time of change, on the file system's own clock.
 pub(super) type Stamp = (i64, i64);
@@ -31,9 +34,23 @@ pub(super) fn stamp(file: &fs::Metadata) -> Stamp {
     (file.ctime(), file.ctime_nsec())
 }
 
+impl Yard {
+    /// Whether nothing under `root` has changed after `time`, as seen within the last moment.
+    pub(super) fn is_untouched(&self, root: &Path, time: Stamp) -> bool {
+        let mut last = self.shared.untouched.lock();
+        let is_fresh = |(dir, since, seen): &(PathBuf, Stamp, Instant)| {
+            dir == root && *since == time && seen.elapsed() < BELIEVED_FOR
+        };
+        if !last.as_ref().is_some_and(is_fresh) {
+            *last = is_untouched(root, time).then(|| (root.to_owned(), time, Instant::now()));
+        }
+        last.is_some()
+    }
+}
+
 /// Whether nothing under `root` has changed after `time`, which is quicker to see than for
 /// `git status`. No program can set this time back.
-pub(super) fn is_untouched(root: &Path, time: Stamp) -> bool {
+fn is_untouched(root: &Path, time: Stamp) -> bool {
     // A worker's last write often shares the clock's tick, unless that is a whole second long.
     let is_older = |file: &fs::Metadata| stamp(file) < time || stamp(file) == time && time.1 != 0;
     let own = root.join(".git/info");

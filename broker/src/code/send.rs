@@ -46,8 +46,13 @@ impl Yard {
 
         let (id, format) = self.identify(&checkout, status.head.as_ref())?;
         let depot = self.depot(&id, format)?;
-        let tips = Tips { head: status.head.as_ref(), upstream: tip.as_ref() };
-        let base = self.base_to_send(&checkout, &depot, tips)?;
+        let base = |upstream| {
+            self.base_to_send(&checkout, &depot, Tips { head: status.head.as_ref(), upstream })
+        };
+        // A partial clone lacks the files of commits that it has only fetched.
+        let base = base(tip.as_ref())
+            .or_else(|refusal| if tip.is_some() { base(None) } else { Err(refusal) })?;
+        let upstream = upstream.filter(|_| base.history.upstream.is_some());
         self.check_size("the tree", base.bytes + changed_bytes)?;
         let state = State {
             history: base.history,

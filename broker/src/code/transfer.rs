@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Oid, Parcel, Snapshot, Yard,
     capture::{Import, place},
-    git::{self, Git},
-    names,
+    git, names,
 };
 use crate::{FlightId, Refusal, ledger::Result, projects::checkouts};
 
@@ -67,7 +66,7 @@ impl Yard {
             && let Some((tree, from)) = self.nearest_tree(parcel, landmarks, checkouts)?
             && depot.take(&tree, &from).is_ok()
         {
-            pose_as_parcel(&depot.git, &tree)?;
+            self.import(&depot, pose_as_parcel(&tree), "")?;
             depot.remember(&[&tree])?;
             had.push(tree);
         }
@@ -129,7 +128,9 @@ impl Yard {
             let parcels = git.existing(had().map(|oid| format!("{oid}^{{commit}}")))?;
             let trees = git.existing(had().map(|oid| format!("{oid}^{{tree}}")))?;
             let bare = trees.iter().filter(|tree| want.had.contains(tree));
-            let posing = bare.map(|tree| pose_as_parcel(&git, tree)).collect::<Result<Vec<_>>>()?;
+            let posing = bare
+                .map(|tree| Ok(pose_as_parcel(tree).run(&git, "")?.0))
+                .collect::<Result<Vec<_>>>()?;
             revisions
                 .extend(parcels.iter().chain(&posing).chain(&trees).map(|it| format!("^{it}\n")));
         }
@@ -239,8 +240,8 @@ impl Yard {
 
 /// Git looks for a file's last version under the same path, so a tree that the receiver has must
 /// lie where a parcel's would. Both ends make this same commit.
-fn pose_as_parcel(git: &Git, tree: &Oid) -> Result<Oid> {
+fn pose_as_parcel(tree: &Oid) -> Import {
     let mut import = Import::new(&[]);
     ["head", "work"].into_iter().for_each(|name| import.tree(&place(name), tree));
-    Ok(import.run(git, "")?.0)
+    import
 }

@@ -179,9 +179,12 @@ impl Yard {
         names(&dir.join("bases"))
             .try_for_each(|base| fs::remove_file(dir.join("bases").join(base)))?;
         ["recent", "bases", ""].iter().try_for_each(|name| sync(&dir.join(name)))?;
-        for folder in names(&depot.objects()).map(|name| depot.objects().join(name)) {
-            let old = names(&folder).filter(|file| !file.contains(name.as_str()));
-            old.into_iter().try_for_each(|file| fs::remove_file(folder.join(file)))?;
+        for folder in names(&depot.objects()).filter(|folder| folder != "pack") {
+            fs::remove_dir_all(depot.objects().join(folder))?;
+        }
+        let packs = depot.objects().join("pack");
+        for old in names(&packs).filter(|file| !file.contains(name.as_str())) {
+            fs::remove_file(packs.join(old))?;
         }
         Ok(freed)
     }

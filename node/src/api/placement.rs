@@ -102,7 +102,7 @@ pub(super) async fn choose(node: &Node, plan: &mut Plan) -> Result<(), Refusal> 
         let (name, harness) = (&work.node_name, &work.harness.value);
         match reply {
             Some(Ok(Capacity { logged_in: Some(false), .. })) => {
-                unable.push(format!("{name}: {harness} is not logged in"))
+                unable.push(format!("{name}: {harness} is not logged in, or does not start"))
             }
             Some(Ok(capacity)) => able.push((site, work, capacity)),
             Some(Err(refusal)) => unable.push(format!("{name}: {}", refusal.message)),

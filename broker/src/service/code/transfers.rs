@@ -71,7 +71,10 @@ impl Broker {
         let (parcel, landmarks) = match self.store.read(|records| records.wanted(id))? {
             Some(Some(changes)) => (changes.after, Vec::new()),
             Some(None) => match self.flight(id)?.job.code {
-                Some(snapshot) => (snapshot.parcel, snapshot.landmarks),
+                Some(snapshot) => {
+                    self.expect_session(&snapshot.parcel.repository);
+                    (snapshot.parcel, snapshot.landmarks)
+                }
                 None => return Ok(None),
             },
             None => return Ok(None),

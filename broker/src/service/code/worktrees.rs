@@ -11,7 +11,7 @@ use tokio::{sync::OwnedMutexGuard, time::sleep};
 use crate::{
     Broker, FlightId, Refusal, SessionId,
     address::normalise,
-    code::{Changes, Hold, Tree, Worktree, Yard, is_passing},
+    code::{Changes, Hold, RepositoryId, Tree, Worktree, Yard, is_passing},
     flight::Session,
     ids,
     ledger::Result,
@@ -34,8 +34,7 @@ impl Broker {
         let yard = self.yard();
         let worktree = yard.worktree(&tree.snapshot.parcel.repository, &session.id);
         if !worktree.exists() {
-            let mut spares = yard.worktrees(worktree.repository()).into_iter();
-            let spare = spares.find_map(|it| Some((it.is_plain().then(|| self.claim(&it))??, it)));
+            let spare = self.spare(worktree.repository());
             let name = normalise(&session.assignment.project);
             let name = if name.is_empty() { "project".to_owned() } else { name };
             let (worktree, parcel) = (worktree.clone(), tree.current().clone());
@@ -55,6 +54,18 @@ impl Broker {
             })?;
         }
         worktree.folder(&tree.snapshot.subfolder)
+    }
+
+    /// Looks over the worktree that a new session would get, while its code is still on the way.
+    pub(super) fn expect_session(&self, repository: &RepositoryId) {
+        if let Some((_, spare)) = self.spare(repository) {
+            tokio::spawn(self.yard().work(move |yard| yard.look_over(&spare)));
+        }
+    }
+
+    fn spare(&self, repository: &RepositoryId) -> Option<(OwnedMutexGuard<()>, Worktree)> {
+        let mut resting = self.yard().worktrees(repository).into_iter().filter(Worktree::is_plain);
+        resting.find_map(|worktree| Some((self.claim(&worktree)?, worktree)))
     }
 
     /// What a session's worker has changed, once it is on disk. `None` if it has no worktree.
