@@ -87,6 +87,10 @@ impl Records<'_> {
         };
         let (from, key, order) = match among {
             Among::All => ("flights WHERE ?1 = ''", "", "n"),
+            // Few are open, however many have had the label.
+            Among::Label(label) if matches!(listing, Listing::Open | Listing::Blocked) => {
+                ("flights CROSS JOIN labels ON flight = n WHERE label = ?1", label, "n")
+            }
             Among::Label(label) => {
                 ("labels CROSS JOIN flights ON n = flight WHERE label = ?1", label, "flight")
             }

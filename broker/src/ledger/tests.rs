@@ -250,6 +250,7 @@ fn the_work_of_an_ask_does_not_grow_with_history_or_backlog() {
             tx.wanted_from(&peer.peer, 8)?;
             tx.expire()?;
             tx.next_expiry()?;
+            tx.list(Listing::Blocked, Among::Label("a"), 5)?;
             for among in [Among::Label("a"), Among::SentBy("a"), Among::Project("a")] {
                 tx.list(Listing::All, among, 5)?;
             }
