@@ -13,6 +13,7 @@ fn the_official_client_uses_every_tool() {
     let dir = PathBuf::from(env::var_os("SCOUT_TEST_MCP_CLIENT").expect(NEEDS));
     for version in ["2025-11-25", "2026-07-28"] {
         let (laptop, mini) = (host("laptop"), host("mini"));
+        mini.harness("writer", "tee made");
         mini.join(&laptop);
         // Beside the installed packages, where Node looks for them.
         let script = laptop.write("client/client.mts", include_str!("client/client.mts"));
@@ -21,7 +22,8 @@ fn the_official_client_uses_every_tool() {
         let mut node = laptop.program(dir.join("node").canonicalize().expect(NEEDS));
         node.arg(script).args([env!("CARGO_BIN_EXE_scout"), version]);
         let run = Run::from(node.current_dir(laptop.path("dev/vox")).output().unwrap());
-        assert_eq!(run.ok(), format!("{version}: 15 tools\n"));
-        assert_eq!(mini.json(&["status", "--all"])["work"].as_array().unwrap().len(), 3);
+        assert_eq!(run.ok(), format!("{version}: 17 tools\n"));
+        assert_eq!(laptop.read("dev/vox/made"), "sent back");
+        assert_eq!(mini.json(&["status", "--all"])["work"].as_array().unwrap().len(), 4);
     }
 }

@@ -53,6 +53,11 @@ await assert.rejects(wait, /timed out/i);
 await gives("invocations_get", slow, { terminal: false });
 await gives("invocations_cancel", slow, { flight: { state: "cancelled" } });
 
+const edit = { projectPath: ".", on: "mini", harness: "writer", body: "sent back", wait: true };
+const edited = { flightId: ((await call("ask", edit))["ids"] as Fields)["flightId"] };
+await gives("changes_diff", edited, { files: [{ path: "made" }], truncated: false });
+await gives("changes_apply", edited, { paths: ["made"] });
+
 const { messageId } = await call("messages_send", { targetLabel: "vox", body: "ping", senderId: "ci" });
 await gives("messages_inbox", {}, { messages: [{ id: messageId, body: "ping", unread: true }] });
 await gives("messages_reply", { replyToMessageId: messageId, body: "pong" }, { to: "ci.node:laptop" });
