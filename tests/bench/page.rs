@@ -27,20 +27,24 @@ pub(crate) fn size_and_opening() {
         fill(&host, flights, flights);
         host
     });
-    let browser = Browser::desktop(&machine);
+    // A browser for each, since the driver fails a page that calls another origin.
     let sign_in = |host: &Host| {
+        let browser = Browser::desktop(&machine);
         browser.open(host.json(&["server", "open"])["url"].as_str().unwrap());
         browser.sees("text=All clear");
-        browser.evaluate("location.origin").as_str().unwrap().to_owned()
+        let origin = browser.evaluate("location.origin").as_str().unwrap().to_owned();
+        (host.path(""), browser, origin)
     };
-    let origins = hosts.each_ref().map(|host| (host.path(""), sign_in(host)));
-    let kilobytes = browser.evaluate(LOADED_BYTES).as_f64().unwrap() / 1000.0;
+    let pages = hosts.each_ref().map(sign_in);
+    let kilobytes = pages[0].1.evaluate(LOADED_BYTES).as_f64().unwrap() / 1000.0;
     against_target("the page's files, as sent", kilobytes, 150.0, " KB");
 
     let ratio = compare("opening it, until the work is listed", &hosts, RUNS, |host, samples| {
-        let (_, origin) = origins.iter().find(|(home, _)| *home == host.path("")).unwrap();
+        let (_, browser, origin) = pages.iter().find(|(home, ..)| *home == host.path("")).unwrap();
+        // With the same address, the browser would not load it again.
+        let address = format!("{origin}/?{}#/work", fastrand::u64(..));
         samples.time(|| {
-            browser.open(&format!("{origin}/#/work"));
+            browser.open(&address);
             browser.evaluate(LISTED);
         });
     });
