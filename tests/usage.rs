@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{harnesses::fakes, support::Host};
+use crate::{
+    harnesses::fakes,
+    support::{Host, wait_until},
+};
 
 /// A turn of 1,300 tokens in, of which 300 were cached, and 20 out. It costs $0.25 if asked to pay.
 const TURN: &str = r#"
@@ -54,6 +57,8 @@ fn each_run_is_counted_once_and_what_is_unknown_is_never_zero() {
     assert_eq!(cached(&laptop, &["--since", "2999-01-01"])["total"]["runs"], 0);
     assert_eq!(laptop.scout(&["providers", "usage", "--by", "colour"]).code, Some(2));
 
+    // A flight is kept until its report is acknowledged.
+    wait_until("mini owes nothing", || mini.sees(&laptop, "online")["queued"] == 0);
     assert_eq!(mini.json(&["prune", "--older-than", "0s"])["flights"], 3);
     mini.kill_node();
     assert_eq!(cached(&mini, &["--by", "node"])["total"]["costUsd"], 0.5);
