@@ -36,7 +36,9 @@ fn a_guest_with_a_browser_joins_talks_comes_back_and_is_put_out() {
     phone.fill("Message", "Yes, but move Save to the top.");
     phone.step(&json!(["loseReply", "/messages"]));
     phone.tap(&named("button", "Send"));
-    phone.sees("role=alert >> text=cannot be reached");
+    // The message itself comes back by the poll, which must leave the warning standing.
+    phone.sees("article.own");
+    phone.sees("role=alert >> text=was not confirmed");
     phone.tap(&named("button", "Send"));
     phone.misses("#answering");
     let markup = "<img src=x onerror=alert(1)> **stays** <b>text</b>";

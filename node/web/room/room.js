@@ -14,6 +14,7 @@ const RETRY_MS = 1_500;
 const FOLLOW_PX = 80;
 const QUOTED_CHARS = 200;
 const AWAY = "The room cannot be reached. Its host may be off, or may have closed it.";
+const UNCONFIRMED = "Your message was not confirmed. Send it again: it is posted only once.";
 
 const invite = `/api/invites/${location.pathname.split("/")[2]}`;
 const text = /** @type {HTMLTextAreaElement} */ (part("text"));
@@ -38,9 +39,25 @@ function part(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-/** @param {unknown} trouble */
+/**
+ * Says what is wrong with the room. It is cleared when the room answers again.
+ * @param {unknown} trouble
+ */
 function notify(trouble) {
-  part("notice").textContent = trouble instanceof Error ? trouble.message : String(trouble);
+  part("notice").textContent = inWords(trouble);
+}
+
+/**
+ * Says that something the guest did has failed. It stays until they try again.
+ * @param {unknown} trouble
+ */
+function complain(trouble) {
+  part("failure").textContent = inWords(trouble);
+}
+
+/** @param {unknown} trouble */
+function inWords(trouble) {
+  return trouble instanceof Error ? trouble.message : String(trouble);
 }
 
 /**
@@ -74,7 +91,8 @@ function onSubmit(form, button, act) {
     event.preventDefault();
     if (part(button).hasAttribute("disabled")) return;
     part(button).toggleAttribute("disabled", true);
-    await act().then(() => notify(""), notify);
+    complain("");
+    await act().catch(complain);
     part(button).toggleAttribute("disabled", false);
   };
 }
@@ -113,7 +131,10 @@ function enter(seat) {
     const message = { body: text.value, replyToMessageId: answering };
     const content = JSON.stringify(message);
     if (attempt.content !== content) attempt = { content, requestId: crypto.randomUUID() };
-    await call("messages", { seat, body: { ...message, requestId: attempt.requestId } });
+    const body = { ...message, requestId: attempt.requestId };
+    await call("messages", { seat, body }).catch((refused) => {
+      throw refused.status === 0 ? new Error(UNCONFIRMED) : refused;
+    });
     attempt.content = "";
     if (text.value.startsWith(message.body)) text.value = text.value.slice(message.body.length);
     answer(undefined);
@@ -135,7 +156,7 @@ async function follow(seat) {
   let cursor;
   for (;;) {
     try {
-      const wait = part("notice").textContent === AWAY ? 0 : WAIT_SECONDS;
+      const wait = part("notice").textContent ? 0 : WAIT_SECONDS;
       const page = await call(cursor ? `poll?cursor=${cursor}&wait=${wait}` : "feed", { seat });
       if (!cursor) offerEarlier(seat, page.earlierCursor);
       cursor = page.nextCursor;
@@ -143,7 +164,7 @@ async function follow(seat) {
       const isAtEnd = room.scrollHeight - room.scrollTop - room.clientHeight < FOLLOW_PX;
       part("messages").append(...bubbles(seat, page.messages));
       if (isAtEnd) room.scrollTop = room.scrollHeight;
-      if (part("notice").textContent === AWAY) notify("");
+      notify("");
     } catch (error) {
       const status = error instanceof Refused ? error.status : 0;
       notify(error);
@@ -167,7 +188,8 @@ function offerEarlier(seat, cursor) {
     call(`feed?before=${cursor}`, { seat }).then((page) => {
       part("messages").prepend(...bubbles(seat, page.messages));
       offerEarlier(seat, page.earlierCursor);
-    }, notify);
+      complain("");
+    }, complain);
 }
 
 /** @param {Said | undefined} said */
