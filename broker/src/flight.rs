@@ -207,6 +207,8 @@ pub struct Flight {
     pub updated_at: u64,
     pub expires_at: Option<u64>,
     pub started_at: Option<u64>,
+    /// The boot of this machine in which its run here was started.
+    pub boot: Option<String>,
     pub ended_at: Option<u64>,
 }
 
@@ -255,6 +257,7 @@ impl Flight {
             updated_at: now,
             expires_at: None,
             started_at: None,
+            boot: None,
             ended_at: None,
         }
     }

@@ -4,6 +4,7 @@
 //! row in an outbox, which the node carries over the mesh in the shapes of [`wire`].
 
 pub mod address;
+mod boot;
 pub mod code;
 pub mod directory;
 pub mod flight;

@@ -14,7 +14,7 @@ use crate::{
 pub(crate) const MAX_INLINE_BYTES: usize = if cfg!(test) { 256 } else { 64 << 10 };
 
 /// Lanes are delivered apart, so a backlog in one holds up nothing in the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Lane {
     Work = 0,
     Messages = 1,

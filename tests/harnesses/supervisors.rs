@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 
 use super::{answer, assert_failed, fakes, host, is_running, pid_in, ps, supervisor};
-use crate::support::{Run, signal, wait_until};
+use crate::support::{Run, signal, wait_for, wait_until};
 
 const MIB: usize = 1 << 20;
 
@@ -85,6 +85,62 @@ fn a_turn_cut_off_by_a_shutdown_says_so_and_its_session_goes_on() {
         host.write("go", "");
         assert_eq!(answer(&host.ended(&host.ask(&["--ref", &ask, "x"]))), "Continued");
         assert!(host.read("starts").ends_with("--resume=first\n"));
+    }
+}
+
+#[test]
+fn a_spare_supervisor_takes_the_next_session_and_may_die_or_lose_its_node() {
+    let host = host();
+    host.harness("parent", "echo $PPID");
+    let run = || answer(&host.ended(&host.ask(&["--to", "vox#parent", "x"]))).trim().to_owned();
+    let node = host.node_pid().unwrap().to_string();
+    let mut known = vec![run()];
+    let mut spare = || {
+        let spare = wait_for("a spare waits", || {
+            let children = host.program("pgrep").args(["-P", &node, "-f", "supervise"]).output();
+            let children = Run::from(children.unwrap()).stdout;
+            children.lines().map(str::to_owned).find(|pid| !known.contains(pid))
+        });
+        known.push(spare.clone());
+        spare
+    };
+    assert_eq!(spare(), run());
+
+    let doomed = spare().parse().unwrap();
+    signal(doomed, Signal::KILL);
+    wait_until("it is gone", || !is_running(doomed));
+    let (last, mut next) = (run(), spare());
+    if next == last {
+        next = spare();
+    }
+    host.kill_node();
+    wait_until("the spare is gone", || !is_running(next.parse().unwrap()));
+}
+
+/// The node has heard nothing of the turn, and its spool is gone, as it may be after a power cut.
+#[test]
+fn a_turn_that_left_no_trace_is_started_again_only_within_the_same_boot() {
+    for reboots in [false, true] {
+        let host = host();
+        host.script("claude", "echo $$ > ~/harness; exec sleep 600");
+        let ask = host.ask(&["--to", "vox", "--model", "opus", "x"]);
+        let (harness, supervisor) = (pid_in(&host, "harness"), supervisor(&host));
+        host.kill_node();
+        signal(supervisor, Signal::TERM);
+        wait_until("both are gone", || !is_running(supervisor) && !is_running(harness));
+        fs::remove_dir_all(host.path(".openscout/node/workers")).unwrap();
+        fakes::claude(&host, "result Ran");
+
+        if reboots {
+            let store = rusqlite::Connection::open(host.path(".openscout/node/store.db")).unwrap();
+            let reboot = "UPDATE flights SET record = json_set(record, '$.boot', 'earlier')";
+            assert_eq!(store.execute(reboot, []), Ok(1));
+            drop(store);
+            assert_failed(&host.ended(&ask), "interrupted", "not started again");
+            assert_eq!(host.read("starts"), "");
+        } else {
+            assert_eq!(answer(&host.ended(&ask)), "Ran");
+        }
     }
 }
 

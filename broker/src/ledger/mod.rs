@@ -44,7 +44,7 @@ pub use records::{Among, Listing, Load};
 use rusqlite::{Connection, OptionalExtension, Params, Row, types::FromSql};
 pub use usage::{DailyTally, Tally};
 
-use crate::{FlightId, Limits, Refusal, Site};
+use crate::{FlightId, Limits, Refusal, Site, wire::Lane};
 
 pub(crate) type Result<T> = std::result::Result<T, Refusal>;
 
@@ -79,12 +79,16 @@ pub(crate) enum Effect {
         flight: FlightId,
         run: u64,
     },
+    /// An entry has joined this lane of the peer's outbox.
+    Queued(Site, Lane),
     /// The peer has entries to be sent or a long text or code to be fetched, or its contact is void.
     Stir(Site),
     /// An ask expires at this time.
     Due(u64),
     /// The event log has grown.
     Logged,
+    /// A message is new under this [`Shelf::topic`].
+    Shelved(String),
 }
 
 impl Effect {

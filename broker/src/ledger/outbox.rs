@@ -77,13 +77,16 @@ impl Tx<'_> {
         entry: Entry,
         expires_at: Option<u64>,
     ) -> Result<u64> {
-        let lane = entry.lane() as u8;
+        let lane = entry.lane();
         let linked = self.contact(peer).is_some_and(|contact| contact.met.load(Ordering::Relaxed));
-        let seq: u64 = self.value(
+        // RETURNING would do both at once, at several times the cost.
+        self.run(
             "INSERT INTO lanes (site, lane, queued, sent) VALUES (?1, ?2, 1, ?3) ON CONFLICT
-             DO UPDATE SET queued = queued + 1, sent = iif(?3, queued + 1, sent) RETURNING queued",
-            params![peer, lane, linked],
+             DO UPDATE SET queued = queued + 1, sent = iif(?3, queued + 1, sent)",
+            params![peer, lane as u8, linked],
         )?;
+        let sql = "SELECT queued FROM lanes WHERE site = ? AND lane = ?";
+        let seq: u64 = self.value(sql, params![peer, lane as u8])?;
         let subject = match &entry {
             Entry::Ask { flight, .. } => Some(flight.to_string()),
             Entry::Message { post, .. } => Some(post.id.to_string()),
@@ -94,9 +97,9 @@ impl Tx<'_> {
         })?;
         self.run(
             "INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?)",
-            params![peer, lane, seq, subject, expires_at, letter],
+            params![peer, lane as u8, seq, subject, expires_at, letter],
         )?;
-        self.effects.push(Effect::Stir(peer.clone()));
+        self.effects.push(Effect::Queued(peer.clone(), lane));
         Ok(seq)
     }
 

@@ -3,7 +3,7 @@
 use rusqlite::params;
 
 use super::{
-    Cause, Result, Tx,
+    Cause, Effect, Result, Tx,
     records::{json, record},
 };
 use crate::{
@@ -186,6 +186,8 @@ impl Tx<'_> {
                 body,
             ],
         )?;
+        let topics = post.recipient().into_iter().chain([post.conversation.as_str()]);
+        self.effects.extend(topics.map(|topic| Effect::Shelved(topic.into())));
         if let Some(channel) = post.channel() {
             self.run("INSERT OR IGNORE INTO channels VALUES (?)", [channel])?;
         }

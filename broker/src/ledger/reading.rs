@@ -27,6 +27,17 @@ pub enum Shelf {
     SentBy(String),
 }
 
+impl Shelf {
+    /// The recipient or conversation that every message on it has, if there is one.
+    pub(crate) fn topic(&self) -> Option<&str> {
+        match self {
+            Self::Mailbox(name) | Self::Unread(name) | Self::SentTo(name) => Some(name),
+            Self::Conversation(id) | Self::Unmarked { conversation: id, .. } => Some(id.as_str()),
+            Self::All | Self::SentBy(_) => None,
+        }
+    }
+}
+
 /// The cursors between which messages are wanted, and from which end.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {

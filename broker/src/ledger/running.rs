@@ -6,7 +6,7 @@ use rusqlite::params;
 
 use super::{Effect, Result, Tx, asking::expired};
 use crate::{
-    FlightId, Limits, Refusal, SessionId, Site,
+    FlightId, Limits, Refusal, SessionId, Site, boot,
     flight::{Flight, Incoming, Job, Stage, State, Status},
     turn::{End, MAX_TEXT_BYTES, Observed, Outcome},
     wire::{Author, Entry, Part, Text},
@@ -109,6 +109,7 @@ impl Tx<'_> {
                 flight.stage = Some(Stage::AwaitingPrompt);
                 flight.incoming = Some(Incoming { length, report: None });
                 flight.status.note = Some("the prompt is on its way".into());
+                self.effects.push(Effect::Stir(peer.clone()));
                 self.publish(&mut flight)
             }
         }
@@ -212,7 +213,9 @@ impl Tx<'_> {
         flight.status.state = State::Waking;
         flight.status.note = None;
         flight.started_at = Some(self.now);
-        let run = self.value("UPDATE store SET runs = runs + 1 RETURNING runs", [])?;
+        flight.boot = boot::id().map(Into::into);
+        self.run("UPDATE store SET runs = runs + 1", [])?;
+        let run = self.runs()?;
         self.effects.push(Effect::Start { flight: flight.id.clone(), run });
         self.write(&mut flight)
     }

@@ -1,6 +1,7 @@
 //! One shared value for each key, for as long as somebody holds it.
 
 use std::{
+    borrow::Borrow,
     collections::HashMap,
     hash::Hash,
     sync::{Arc, Weak},
@@ -35,7 +36,10 @@ impl<K: Clone + Eq + Hash> Keyed<K, watch::Sender<()>> {
         Changes { receiver: sender.subscribe(), _sender: sender }
     }
 
-    pub(super) fn notify(&self, key: &K) {
+    pub(super) fn notify<Q: Eq + Hash + ?Sized>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+    {
         if let Some(sender) = self.0.lock().get(key).and_then(Weak::upgrade) {
             sender.send_replace(());
         }
@@ -48,7 +52,7 @@ impl<K, T> Default for Keyed<K, T> {
     }
 }
 
-/// Wakes after commits that touch one flight or one peer. Subscribe first, then read.
+/// Wakes after commits that touch one flight, peer or topic. Subscribe first, then read.
 pub struct Changes {
     receiver: watch::Receiver<()>,
     _sender: Arc<watch::Sender<()>>,

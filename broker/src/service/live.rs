@@ -82,7 +82,7 @@ impl Broker {
     fn attendance_changed(&self) {
         self.republish.send_replace(());
         // Those who wait for mail look again.
-        self.signals.logged.send_replace(());
+        self.signals.news.notify(super::ANY_EVENT);
     }
 }
 

@@ -2,15 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Broker, Sender};
+use super::{ANY_EVENT, Broker, Changes, Sender};
 use crate::{
     Directory, Handle, Refusal, SessionId, Site,
     address::{Address, Target},
     flight::Flight,
     ids,
-    ledger::{Draft, Records, Result},
+    ledger::{Draft, Records, Result, Shelf},
     message::{self, Audience, Message, MessageId, OPERATOR, Post},
     projects::Catalog,
     routing::{self, Place, SendRequest},
@@ -93,18 +94,32 @@ impl Broker {
     pub async fn watch<T>(
         &self,
         limit: Duration,
+        look: impl FnMut(Records) -> Result<T>,
+        found: impl Fn(&T) -> bool,
+    ) -> Result<T> {
+        self.watch_shelves(&[Shelf::All], limit, look, found).await
+    }
+
+    /// The same, but a message for somebody else wakes nothing.
+    pub async fn watch_shelves<T>(
+        &self,
+        shelves: &[Shelf],
+        limit: Duration,
         mut look: impl FnMut(Records) -> Result<T>,
         found: impl Fn(&T) -> bool,
     ) -> Result<T> {
-        let mut logged = self.signals.logged.subscribe();
+        let topics = shelves.iter().map(|shelf| shelf.topic().unwrap_or(ANY_EVENT).to_owned());
+        let mut topics: Vec<_> = topics.map(|topic| self.signals.news.subscribe(&topic)).collect();
         let deadline = Instant::now() + limit;
         loop {
             let seen = self.store.read(&mut look)?;
-            if limit.is_zero()
-                || found(&seen)
-                || timeout_at(deadline, logged.changed()).await.is_err()
-            {
+            if limit.is_zero() || found(&seen) {
                 return Ok(seen);
+            }
+            let mut news: FuturesUnordered<_> = topics.iter_mut().map(Changes::next).collect();
+            if timeout_at(deadline, news.next()).await.is_err() {
+                // Its cursor is to be that of now, however long ago the last look was.
+                return self.store.read(&mut look);
             }
         }
     }

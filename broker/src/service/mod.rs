@@ -40,6 +40,7 @@ use crate::{
     ids,
     ledger::{Effect, Result},
     projects::Catalog,
+    wire::Lane,
     worker::Workers,
 };
 
@@ -47,6 +48,8 @@ use crate::{
 const CLOCK_CHECK: Duration = Duration::from_secs(15);
 /// Of mailboxes and of sessions. Members learn other names from messages, or by asking.
 const PUBLISHED_NAMES: usize = 256;
+/// No message has this topic.
+const ANY_EVENT: &str = "";
 
 pub struct Broker {
     store: Store,
@@ -75,8 +78,10 @@ pub struct Broker {
 struct Signals {
     flights: Keyed<FlightId, watch::Sender<()>>,
     peers: Keyed<Site, watch::Sender<()>>,
+    lanes: Keyed<(Site, Lane), watch::Sender<()>>,
     next_expiry: watch::Sender<Option<u64>>,
-    logged: watch::Sender<()>,
+    /// Under the topics of messages, and under [`ANY_EVENT`].
+    news: Keyed<String, watch::Sender<()>>,
 }
 
 impl Broker {
@@ -218,6 +223,10 @@ impl Broker {
         self.signals.peers.subscribe(peer)
     }
 
+    pub fn lane_changes(&self, peer: &Site, lane: Lane) -> Changes {
+        self.signals.lanes.subscribe(&(peer.clone(), lane))
+    }
+
     pub fn flight(&self, id: &FlightId) -> Result<Flight> {
         self.store.read(|records| records.known_flight(id))
     }
@@ -279,8 +288,13 @@ impl Signals {
     fn apply(&self, effect: Effect, start: &mpsc::UnboundedSender<FlightId>) {
         match effect {
             Effect::Changed(flight) => self.flights.notify(&flight),
-            Effect::Stir(peer) => self.peers.notify(&peer),
-            Effect::Logged => self.logged.send_replace(()),
+            Effect::Queued(peer, lane) => self.lanes.notify(&(peer, lane)),
+            Effect::Stir(peer) => {
+                Lane::ALL.into_iter().for_each(|lane| self.lanes.notify(&(peer.clone(), lane)));
+                self.peers.notify(&peer);
+            }
+            Effect::Logged => self.news.notify(ANY_EVENT),
+            Effect::Shelved(topic) => self.news.notify(&topic),
             Effect::Due(due) => self.expire_by(due),
             Effect::Start { flight, .. } => drop(start.send(flight)),
         }

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Broker, asks::check_here, sleep_until};
 use crate::{
-    FlightId, Refusal, SessionId,
+    FlightId, Refusal, SessionId, boot,
     flight::{Assignment, Flight, Session, State},
     harness::Kind,
     ledger::{Result, Tx, stranded},
@@ -42,7 +42,10 @@ impl Broker {
         // Setting up a worktree takes long enough for a cancel to come.
         let flight = self.flight(&id).unwrap_or(flight);
         // Once a harness is known to have the prompt, a lost spool must not look like no run.
-        let may_start = flight.stopping.is_none() && flight.status.state == State::Waking;
+        let is_unheard = flight.stopping.is_none() && flight.status.state == State::Waking;
+        // Nor must a spool that a power cut has taken back to before the turn.
+        let is_same_boot = flight.boot.is_some() && flight.boot.as_deref() == boot::id();
+        let may_start = is_unheard && (is_same_boot || !recovering);
         let mut turn = match launch {
             Ok((launch, prompt)) if may_start => {
                 Ok(self.workers.run(session.as_str(), id.as_str(), launch, prompt))

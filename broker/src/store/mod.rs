@@ -5,6 +5,7 @@ mod witness;
 
 use std::{
     fs::OpenOptions,
+    io::{self, Read},
     os::unix::fs::OpenOptionsExt,
     path::Path,
     sync::mpsc,
@@ -15,7 +16,11 @@ use std::{
 pub use file::{Depth, StoreFile};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
-use tokio::sync::oneshot;
+use tempfile::NamedTempFile;
+use tokio::sync::{
+    mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+    oneshot,
+};
 use witness::Witness;
 
 use crate::{
@@ -27,6 +32,8 @@ use crate::{
 const MAX_JOBS_PER_COMMIT: usize = 512;
 /// How long a write that nobody waits for may wait to share another's sync.
 const UNHURRIED_DELAY: Duration = Duration::from_millis(100);
+/// A little over the 1,000 pages after which SQLite starts its log again.
+const LOG_BYTES: u64 = 4 << 20;
 
 pub struct Store {
     file: StoreFile,
@@ -40,6 +47,12 @@ pub struct Store {
 enum Message {
     Write { job: Job, hurried: bool },
     Close(oneshot::Sender<()>),
+}
+
+struct Commit {
+    jobs: Vec<Job>,
+    result: Result<()>,
+    effects: Vec<Effect>,
 }
 
 /// Called once to do its work, and then once to hear whether that is on disk.
@@ -81,7 +94,7 @@ impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Pending for Write<F, T> {
 }
 
 impl Store {
-    /// Opens the store in `dir`. `committed` gets the effects of each commit, on the writer's thread.
+    /// Opens the store in `dir`. `committed` gets the effects of each commit.
     pub(crate) fn open(
         dir: &Path,
         limits: Limits,
@@ -109,10 +122,12 @@ impl Store {
         }
         let witness = Witness::renew(&witnesses, runs).map_err(|error| unusable(&error))?;
         let (jobs, queue) = mpsc::channel();
+        let (report, commits) = unbounded_channel();
         thread::Builder::new()
             .name("store".into())
-            .spawn(move || write_until_closed(ledger, witness, &queue, committed))
+            .spawn(move || write_until_closed(ledger, witness, &queue, &report))
             .map_err(|error| unusable(&error))?;
+        tokio::spawn(announce(commits, committed));
         Ok(Self { file: StoreFile::in_dir(dir), jobs, reader: Mutex::new(Some(reader)), replaced })
     }
 
@@ -173,11 +188,14 @@ impl Store {
 }
 
 fn open_ledger(path: &Path, limits: Limits) -> Result<Ledger> {
-    let mut sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     if schema::version(&sql)? == 0 {
         // Lets a prune give space back in steps. Only a new store can be told.
-        sql.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+        sql.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
     }
+    drop(sql);
+    let _ = reserve_log(path);
+    let mut sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // On macOS only `fullfsync` reaches the platter.
     sql.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
@@ -185,6 +203,19 @@ fn open_ledger(path: &Path, limits: Limits) -> Result<Ledger> {
     )?;
     schema::migrate(&mut sql, ids::now())?;
     Ledger::new(sql, limits)
+}
+
+/// A sync that lengthens a file costs half as much again, so the log starts at its usual length.
+/// Zeros are an empty log. One that is there already is never touched.
+fn reserve_log(store: &Path) -> io::Result<()> {
+    let log = store.with_file_name(StoreFile::SIDE_FILES[0]);
+    if log.exists() {
+        return Ok(());
+    }
+    let mut draft = NamedTempFile::new_in(store.parent().unwrap_or(store))?;
+    io::copy(&mut io::repeat(0).take(LOG_BYTES), &mut draft)?;
+    draft.as_file().sync_all()?;
+    draft.persist_noclobber(log).map(drop).map_err(|failed| failed.error)
 }
 
 /// For a process beside the node.
@@ -202,7 +233,7 @@ fn write_until_closed(
     mut ledger: Ledger,
     mut witness: Witness,
     queue: &mpsc::Receiver<Message>,
-    committed: impl Fn(Vec<Effect>),
+    report: &UnboundedSender<Commit>,
 ) {
     while let Ok(first) = queue.recv() {
         let (mut jobs, close) = gather(first, queue);
@@ -218,15 +249,20 @@ fn write_until_closed(
         if let Some(run) = effects.iter().filter_map(Effect::run).max() {
             witness.record(run);
         }
-        for job in jobs {
-            job.reply(commit.clone());
-        }
-        committed(effects);
+        let _ = report.send(Commit { jobs, result: commit, effects });
         if let Some(done) = close {
             drop(ledger);
             let _ = done.send(());
             return;
         }
+    }
+}
+
+/// Runs on the async thread, so that a commit costs the writer one wake and not one for each job.
+async fn announce(mut commits: UnboundedReceiver<Commit>, committed: impl Fn(Vec<Effect>)) {
+    while let Some(Commit { jobs, result, effects }) = commits.recv().await {
+        committed(effects);
+        jobs.into_iter().for_each(|job| job.reply(result.clone()));
     }
 }
 

@@ -1,26 +1,18 @@
 //! The node's side of a turn: finding or spawning the supervisor, and staying with it.
 
-use std::{
-    collections::VecDeque,
-    fs::{self, File},
-    io,
-    os::{fd::OwnedFd, unix::net},
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::{collections::VecDeque, fs, io, sync::Arc, time::Duration};
 
 use rustix::process::{Signal, kill_process};
 use tokio::{
     net::UnixStream,
-    process::Command,
     sync::{mpsc, watch},
-    task::{JoinHandle, spawn_blocking},
+    task::spawn_blocking,
     time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{
     Progress,
+    spawner::Spawner,
     spool::{Record, Spool},
     supervisor::interrupted,
     wire::{Control, Finished, Order, Report, VERSION, Wire},
@@ -42,7 +34,7 @@ const MAX_SETBACKS: u32 = 4;
 const KEPT_DECISIONS: usize = 32;
 
 pub(super) struct Driver {
-    pub(super) program: PathBuf,
+    pub(super) spawner: Arc<Spawner>,
     pub(super) spool: Spool,
     pub(super) flight: String,
     pub(super) order: Order,
@@ -75,7 +67,7 @@ impl Driver {
             let (attempt, spawned) = match unix_socket::connect(&self.spool.socket()) {
                 Ok(stream) => (self.converse(stream).await, false),
                 Err(_) if self.spool.supervisor().is_some() => (Err(Setback::Deaf), false),
-                Err(_) => match spawn(&self.program, &self.spool) {
+                Err(_) => match self.spawner.supervise(&self.spool) {
                     Ok((stream, _)) => (self.converse(stream).await, true),
                     Err(error) => (Err(error.into()), true),
                 },
@@ -93,7 +85,7 @@ impl Driver {
             };
             let obsolete = !working && matches!(setback, Setback::Incompatible);
             if overdue || obsolete {
-                stop(&self.program, &self.spool).await;
+                stop(&self.spawner, &self.spool).await;
                 since = Instant::now();
                 self.cancelled_at = self.cancelled_at.map(|_| since);
             }
@@ -179,13 +171,14 @@ impl Driver {
         }
         let log = one_line(&fs::read_to_string(self.spool.log()).unwrap_or_default());
         let cause = if log.is_empty() { setback.to_string() } else { log };
-        let message = format!("cannot run a supervisor from {}: {cause}", self.program.display());
+        let message =
+            format!("cannot run a supervisor from {}: {cause}", self.spawner.program.display());
         Finished::of(Failure::new(Reason::HarnessFailed, message))
     }
 }
 
 /// Returns when the supervisor and everything under it are gone, or cannot be made to go.
-pub(super) async fn stop(program: &Path, spool: &Spool) {
+pub(super) async fn stop(spawner: &Spawner, spool: &Spool) {
     for signal in [Signal::TERM, Signal::KILL] {
         let Some(pid) = spool.supervisor() else { break };
         let _ = kill_process(pid, signal);
@@ -197,26 +190,9 @@ pub(super) async fn stop(program: &Path, spool: &Spool) {
     // A new supervisor begins by stopping what a dead one left, and ends when it gets no order.
     if spool.supervisor().is_none()
         && spool.may_have_processes()
-        && let Ok((stream, exit)) = spawn(program, spool)
+        && let Ok((stream, exit)) = spawner.supervise(spool)
     {
         drop(stream);
         let _ = timeout(PATIENCE, exit).await;
     }
-}
-
-/// The supervisor's stdin is its first connection, so there is no socket to wait for.
-fn spawn(program: &Path, spool: &Spool) -> io::Result<(UnixStream, JoinHandle<()>)> {
-    spool.create()?;
-    let (ours, theirs) = net::UnixStream::pair()?;
-    let mut supervisor = Command::new(program)
-        .arg("supervise")
-        .arg(spool.dir())
-        .current_dir("/")
-        .stdin(OwnedFd::from(theirs))
-        .stdout(Stdio::null())
-        .stderr(File::create(spool.log())?)
-        .spawn()?;
-    let exit = tokio::spawn(async move { drop(supervisor.wait().await) });
-    ours.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(ours)?, exit))
 }

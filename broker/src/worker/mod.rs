@@ -7,6 +7,7 @@
 mod driver;
 mod lock;
 mod output;
+mod spawner;
 mod spool;
 mod supervisor;
 mod sweep;
@@ -29,6 +30,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 pub use self::supervisor::supervise;
 use self::{
     driver::Driver,
+    spawner::Spawner,
     spool::Spool,
     wire::{Control, Finished, Order},
 };
@@ -71,7 +73,7 @@ pub struct Progress {
 
 struct Shared {
     dir: PathBuf,
-    program: PathBuf,
+    spawner: Arc<Spawner>,
     driven: Mutex<Vec<Driven>>,
     acknowledged: AtomicUsize,
     /// Tells supervisors which process is the node. One that a worker restarted is inside that
@@ -103,8 +105,8 @@ impl Workers {
             .and_then(|()| lock::take(&dir.join(spool::NODE_LOCK)))
             .inspect_err(|error| tracing::warn!(%error, "cannot lock the workers' folder"));
         Self(Arc::new(Shared {
+            spawner: Arc::new(Spawner::new(program, dir.clone())),
             dir,
-            program,
             driven: Mutex::default(),
             acknowledged: AtomicUsize::new(0),
             _lock: lock.ok().flatten(),
@@ -150,7 +152,7 @@ impl Workers {
 
     /// Ends the session's supervisor and its process tree. A running turn is interrupted.
     pub async fn stop(&self, session: &str) {
-        driver::stop(&self.0.program, &Spool::of(&self.0.dir, session)).await;
+        driver::stop(&self.0.spawner, &Spool::of(&self.0.dir, session)).await;
     }
 
     /// Acknowledges the turns that a node committed just before it died.
@@ -201,7 +203,7 @@ impl Workers {
 
         let too_long = matches!(&order, Order::Run { prompt, .. } if prompt.len() > MAX_TEXT_BYTES);
         let driver = Driver {
-            program: self.0.program.clone(),
+            spawner: self.0.spawner.clone(),
             spool: spool.clone(),
             flight: flight.clone(),
             order,
@@ -264,6 +266,7 @@ impl Turn {
     /// Says that the result is committed in the store, so the spool may evict it.
     pub fn acknowledge(self) {
         let Self { workers: Workers(shared), spool, flight, .. } = self;
+        shared.spawner.keep_spare();
         tokio::task::spawn_blocking(move || {
             if let Err(error) = spool.acknowledge(&flight) {
                 tracing::debug!(%error, flight, "cannot evict a turn");

@@ -9,6 +9,7 @@
 //! | `FLIGHT.N.out` | Segment `N` of its live output |
 
 use std::{
+    borrow::Cow,
     cmp::Reverse,
     fs::{self, DirBuilder, File},
     io,
@@ -24,7 +25,7 @@ use super::{Progress, lock, wire::Finished};
 
 /// Held by the node, beside the session folders.
 pub(super) const NODE_LOCK: &str = "node.lock";
-/// How many acknowledged turns of a session can still be replayed.
+/// How many acknowledged turns of a session can still be replayed, at the least.
 const KEPT_TURNS: usize = 8;
 
 #[derive(Clone)]
@@ -61,8 +62,13 @@ impl Spool {
         self.dir.parent().unwrap_or(&self.dir)
     }
 
+    /// Of its folder, which is plain ASCII.
+    pub(super) fn name(&self) -> Cow<'_, str> {
+        self.dir.file_name().unwrap_or_default().to_string_lossy()
+    }
+
     pub(super) fn session(&self) -> String {
-        unescape(&self.dir.file_name().unwrap_or_default().to_string_lossy())
+        unescape(&self.name())
     }
 
     pub(super) fn create(&self) -> io::Result<()> {
@@ -102,12 +108,14 @@ impl Spool {
         })
     }
 
+    /// The mark needs no sync: after a reboot the node starts nothing that it may have started before.
     pub(super) fn start(&self, flight: &str) -> io::Result<()> {
         File::create_new(self.file(flight, "turn")).map(drop)
     }
 
-    /// Makes the marks of started turns survive power loss.
-    pub(super) fn sync(&self) -> io::Result<()> {
+    /// Makes an open turn's record survive power loss.
+    pub(super) fn sync(&self, flight: &str) -> io::Result<()> {
+        File::open(self.file(flight, "turn"))?.sync_data()?;
         File::open(&self.dir)?.sync_all()?;
         File::open(self.root())?.sync_all()
     }
@@ -126,14 +134,13 @@ impl Spool {
         self.files_ending("turn").map(|path| flight_of(&path))
     }
 
-    /// Replaces the turn's record, and returns the file for the caller to sync.
-    pub(super) fn write(&self, flight: &str, record: &Record<&Finished>) -> io::Result<File> {
+    /// Replaces the turn's record.
+    pub(super) fn write(&self, flight: &str, record: &Record<&Finished>) -> io::Result<()> {
         let mut bytes = postcard::to_stdvec(record).map_err(io::Error::other)?;
         bytes.extend_from_slice(digest(&SHA256, &bytes).as_ref());
         let file = File::options().write(true).open(self.file(flight, "turn"))?;
         file.write_all_at(&bytes, 0)?;
-        file.set_len(bytes.len() as u64)?;
-        Ok(file)
+        file.set_len(bytes.len() as u64)
     }
 
     /// `None` if nothing was recorded, or the record is torn.
@@ -149,6 +156,9 @@ impl Spool {
         fs::rename(self.file(flight, "turn"), &done)?;
         File::create(done)?;
         let mut done: Vec<_> = self.files_ending("done").collect();
+        if done.len() < 2 * KEPT_TURNS {
+            return Ok(());
+        }
         done.sort_by_cached_key(|path| Reverse(path.metadata().and_then(|it| it.modified()).ok()));
         for path in done.iter().skip(KEPT_TURNS) {
             self.forget(&flight_of(path))?;
@@ -222,7 +232,8 @@ mod tests {
         let (_root, spool) = spool();
         let finished = Finished { answer: "forty-two".into(), ..Finished::of(End::Completed) };
         spool.start("f").unwrap();
-        let file = spool.write("f", &Record::Finished(&finished)).unwrap();
+        spool.write("f", &Record::Finished(&finished)).unwrap();
+        let file = File::options().write(true).open(spool.file("f", "turn")).unwrap();
         assert_eq!(spool.read("f"), Some(Record::Finished(finished)));
 
         file.write_all_at(&[0; 4], 10).unwrap();

@@ -206,7 +206,9 @@ impl Answer for MessagesRequest {
         let after = self.after.unwrap_or(0).min(head);
         let most_bytes = if matches!(caller, Caller::Room) { GUEST_PAGE_BYTES } else { PAGE_BYTES };
         let look = |records: Records| self.page(node, records, &shelves, after, most_bytes);
-        node.broker.watch(self.wait(), look, |page| !page.messages.is_empty()).await
+        node.broker
+            .watch_shelves(&shelves, self.wait(), look, |page| !page.messages.is_empty())
+            .await
     }
 }
 

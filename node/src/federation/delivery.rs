@@ -18,7 +18,7 @@ const BATCHES_IN_FLIGHT: usize = 32;
 pub(super) async fn send_lane(session: &Session, lane: Lane, mut after: u64) -> Result<(), Break> {
     let Session { node, link, contact } = session;
     let store = node.broker.store();
-    let mut changes = node.broker.peer_changes(&contact.peer);
+    let mut changes = node.broker.lane_changes(&contact.peer, lane);
     let Stream { mut tx, mut rx } = link.open().await?;
     tx.set_priority(if lane == Lane::Work { 1 } else { 0 });
     tx.send(&Opening::Lane(lane)).await?;

@@ -7,7 +7,7 @@ mod ticket;
 mod turn;
 
 use std::{
-    io,
+    io::{self, BufRead, BufReader},
     os::{fd::AsFd, unix::net},
     path::Path,
     process::ExitCode,
@@ -34,12 +34,13 @@ const FAREWELL: Duration = Duration::from_millis(200);
 /// Accepting fails when descriptors run out, and trying again at once would spin.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-/// The body of `scout supervise DIR`. Standard input is a connection from the node.
+/// The body of `scout supervise DIR`. Standard input is a connection from the node, whose first
+/// line names the session's folder in `dir`.
 pub fn supervise(dir: &Path) -> ExitCode {
     // Out of the node's session, so that neither its terminal nor its group's signals reach here.
     let _ = rustix::process::setsid();
     let runtime = runtime::Builder::new_current_thread().enable_all().build();
-    match runtime.and_then(|it| LocalSet::new().block_on(&it, serve(Spool::at(dir.to_owned())))) {
+    match runtime.and_then(|it| LocalSet::new().block_on(&it, serve(dir))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("cannot supervise {}: {error}", dir.display());
@@ -57,15 +58,19 @@ pub(super) fn interrupted() -> Failure {
     )
 }
 
-async fn serve(spool: Spool) -> io::Result<()> {
+async fn serve(dir: &Path) -> io::Result<()> {
+    let first = net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    first.local_addr().map_err(|_| io::Error::other("only a node can start a supervisor"))?;
+    // The node says no more until it is greeted, so the buffer takes nothing else.
+    let Some(name) = BufReader::new(&first).lines().next().transpose()? else { return Ok(()) };
+    let spool = Spool::at(dir.join(name));
+    first.set_nonblocking(true)?;
+
     let stopping = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
         let (mut signal, stopping) = (signal(kind)?, stopping.clone());
         spawn_local(async move { signal.recv().await.inspect(|()| stopping.cancel()) });
     }
-    let first = net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    first.local_addr().map_err(|_| io::Error::other("only a node can start a supervisor"))?;
-    first.set_nonblocking(true)?;
 
     // Whoever lost the race leaves, and the node that spawned it connects to the winner.
     let Some(lock) = lock::take(&spool.lock())? else { return Ok(()) };
@@ -84,6 +89,8 @@ async fn serve(spool: Spool) -> io::Result<()> {
     Runner::new(spool.session(), tree, stopping)?.work(queue, &connections).await;
     listening.abort();
     let _ = timeout(FAREWELL, connections.closed()).await;
+    // The node may not have taken the last result, whose own sync is still to come.
+    spool.open_turns().for_each(|flight| drop(spool.sync(&flight)));
     lock.set_len(0)
 }
 

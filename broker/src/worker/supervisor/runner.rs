@@ -129,14 +129,13 @@ impl Runner {
         ticket: &mut Ticket,
     ) -> Result<Ending, End> {
         let stopping = self.stopping.clone();
-        let synced = ticket.sync_start();
         tokio::select! {
             biased;
             () = stopping.cancelled() => return Err(interrupted().into()),
             () = turn::cancelled_before_start(ticket, &launch.harness.name) => {
                 return Err(End::Cancelled);
             }
-            ready = async { self.prepare(launch).await.and(synced.await) } => ready?,
+            ready = self.prepare(launch) => ready?,
         }
         let harness = self.harness.as_mut().ok_or_else(interrupted)?;
         harness.prompt(prompt)?;

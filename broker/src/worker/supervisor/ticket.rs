@@ -1,10 +1,11 @@
 //! The record of one admitted turn: what is written to the spool and shown to the node.
 
-use std::{fs::File, io, rc::Rc};
+use std::{io, rc::Rc, time::Duration};
 
 use tokio::{
     sync::{mpsc, watch},
-    task::spawn_blocking,
+    task::{spawn_blocking, spawn_local},
+    time::sleep,
 };
 
 use crate::{
@@ -19,6 +20,8 @@ use crate::{
 
 /// Enough to show a pattern. The rest are counted.
 const MAX_DENIALS: usize = 100;
+/// A running node commits a result well within this.
+const SYNC_DELAY: Duration = Duration::from_millis(50);
 
 /// The runner's end.
 pub(super) struct Ticket {
@@ -72,24 +75,13 @@ impl Ticket {
         (ticket, Handle { state: changes, controls: control })
     }
 
-    /// Must succeed before the harness sees the prompt. The work starts at once, so an agent can
-    /// be booting meanwhile.
-    pub(super) fn sync_start(&self) -> impl Future<Output = Result<(), Failure>> + use<> {
-        let (spool, moved) = (self.spool.clone(), self.spool.clone());
-        let syncing = spawn_blocking(move || moved.sync());
-        async move {
-            let synced = syncing.await.unwrap_or_else(|error| Err(error.into()));
-            synced.map_err(|error| unrecorded(&spool, &error))
-        }
-    }
-
     pub(super) fn publish(&mut self) {
         if self.state.borrow().progress.as_deref() == Some(&self.progress) {
             return;
         }
         let written = self.spool.write(&self.flight, &Record::Running(self.progress.clone()));
         if !self.progress.approvals.is_empty() {
-            sync_soon(written);
+            sync_soon(self.spool.clone(), self.flight.clone(), written);
         }
         self.state.send_modify(|state| state.progress = Some(Rc::new(self.progress.clone())));
     }
@@ -125,7 +117,7 @@ impl Ticket {
             state.stored = written.is_ok();
             state.finished = Some(Rc::new(finished));
         });
-        sync_soon(written);
+        sync_soon(self.spool, self.flight, written);
     }
 }
 
@@ -152,11 +144,16 @@ pub(super) fn merge(known: &mut Observed, new: Observed) {
     known.quota.truncate(MAX_QUOTA_WINDOWS);
 }
 
-/// The node is told without waiting for this, since it shows nothing until its own commit.
-fn sync_soon(written: io::Result<File>) {
-    spawn_blocking(|| {
-        if let Err(error) = written.and_then(|file| file.sync_data()) {
-            eprintln!("cannot record a turn: {error}");
+/// The node is told without waiting for this, since it shows nothing until its own commit. A result
+/// that it has committed by then needs no second sync.
+fn sync_soon(spool: Spool, flight: String, written: io::Result<()>) {
+    spawn_local(async move {
+        sleep(SYNC_DELAY).await;
+        if spool.is_open(&flight) {
+            spawn_blocking(move || match written.and_then(|()| spool.sync(&flight)) {
+                Err(error) if spool.is_open(&flight) => eprintln!("cannot record a turn: {error}"),
+                _ => {}
+            });
         }
     });
 }
