@@ -33,9 +33,9 @@ use scout_node::{Client, Home, Refusal};
 /// Hand work to any coding agent on any of your machines
 #[derive(Parser)]
 #[command(name = "scout", bin_name = "scout", version, disable_help_subcommand = true)]
-struct Cli {
+struct Cli<Verbs: Subcommand = Command> {
     #[command(subcommand)]
-    command: Command,
+    command: Verbs,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
@@ -48,12 +48,8 @@ struct Cli {
 enum Command {
     /// Save settings, find projects and start the node
     Setup(setup::Setup),
-    /// Hand work to an agent
-    Ask(Box<flights::Ask>),
-    /// Wait for an ask's answer
-    Wait(flights::Wait),
-    /// Show one ask, or list them
-    Status(flights::Status),
+    #[command(flatten)]
+    Frequent(Frequent),
     /// Stream the text and tool calls of an ask, or of every session
     Tail(flights::Tail),
     /// Search past sessions, on this machine or on all
@@ -76,17 +72,10 @@ enum Command {
     /// Follow the asks that share a label
     #[command(subcommand)]
     Label(flights::Label),
-    /// Send a message, which starts no work
-    #[command(visible_alias = "tell")]
-    Send(messages::Send),
     /// Post a message to the channel shared
     Broadcast(messages::Broadcast),
-    /// Read your direct messages
-    Inbox(messages::Inbox),
     /// Read a channel
     Channel(messages::Channel),
-    /// Print messages as they arrive
-    Watch(messages::Watch),
     /// Invite guests to a channel, or join a room with no node
     #[command(subcommand)]
     Chat(chat::Chat),
@@ -97,8 +86,6 @@ enum Command {
     Alias(alias::Alias),
     /// See and steer the work of every node on one screen
     Tui,
-    /// List the agents on every node
-    Who(agents::Who),
     /// Show who you are to Scout in this folder
     Whoami(agents::Whoami),
     /// Show which harnesses are installed and logged in
@@ -114,8 +101,6 @@ enum Command {
     Ps,
     /// Give each idle session a new process
     Restart,
-    /// Serve Scout's tools to a coding agent, or install them in one
-    Mcp(mcp::Mcp),
     /// Pair your machines and see how they are connected
     Mesh(mesh::Mesh),
     /// Pair a phone by a QR code
@@ -146,12 +131,35 @@ enum Command {
     Extensions(extensions::Extensions),
     /// Pair two throwaway nodes on this machine and send an ask between them
     Demo(demo::Demo),
-    #[command(hide = true)]
-    Supervise { dir: PathBuf },
     #[command(skip)]
     Extension { verb: String, arguments: Vec<OsString> },
     #[command(hide = true)]
     ReadTranscripts,
+}
+
+// The verbs that programs run over and over. Listing the others would be a fifth of their time.
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum Frequent {
+    /// Hand work to an agent
+    Ask(Box<flights::Ask>),
+    /// Wait for an ask's answer
+    Wait(flights::Wait),
+    /// Show one ask, or list them
+    Status(flights::Status),
+    /// Send a message, which starts no work
+    #[command(visible_alias = "tell")]
+    Send(messages::Send),
+    /// Read your direct messages
+    Inbox(messages::Inbox),
+    /// Print messages as they arrive
+    Watch(messages::Watch),
+    /// List the agents on every node
+    Who(agents::Who),
+    /// Serve Scout's tools to a coding agent, or install them in one
+    Mcp(mcp::Mcp),
+    #[command(hide = true)]
+    Supervise { dir: PathBuf },
 }
 
 /// What every command needs.
@@ -180,7 +188,7 @@ impl Context {
 
 fn main() -> ExitCode {
     let Cli { command, json } = parse();
-    if let Command::Supervise { dir } = &command {
+    if let Command::Frequent(Frequent::Supervise { dir }) = &command {
         return scout_broker::worker::supervise(dir);
     }
     let done = Home::from_env().and_then(|home| {
@@ -193,12 +201,26 @@ fn main() -> ExitCode {
     done.unwrap_or_else(|refusal| output::refusal(&refusal))
 }
 
+impl Frequent {
+    async fn run(self, context: &Context) -> Done {
+        match self {
+            Self::Ask(ask) => ask.run(context).await,
+            Self::Wait(wait) => wait.run(context).await,
+            Self::Status(status) => status.run(context).await,
+            Self::Send(send) => send.run(context).await,
+            Self::Inbox(inbox) => inbox.run(context).await,
+            Self::Watch(watch) => watch.run(context).await,
+            Self::Who(who) => who.run(context).await,
+            Self::Mcp(mcp) => mcp.run(context).await,
+            Self::Supervise { .. } => unreachable!("a supervisor makes its own runtime"),
+        }
+    }
+}
+
 async fn run(command: Command, context: &Context) -> Done {
     match command {
+        Command::Frequent(verb) => verb.run(context).await,
         Command::Setup(setup) => setup.run(context).await,
-        Command::Ask(ask) => ask.run(context).await,
-        Command::Wait(wait) => wait.run(context).await,
-        Command::Status(status) => status.run(context).await,
         Command::Tail(tail) => tail.run(context).await,
         Command::Diff(diff) => diff.run(context).await,
         Command::Apply(apply) => apply.run(context).await,
@@ -210,16 +232,12 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Answer(answer) => answer.run(context).await,
         Command::Flight(flight) => flight.run(context).await,
         Command::Label(label) => label.run(context).await,
-        Command::Send(send) => send.run(context).await,
         Command::Broadcast(broadcast) => broadcast.run(context).await,
-        Command::Inbox(inbox) => inbox.run(context).await,
         Command::Channel(channel) => channel.run(context).await,
-        Command::Watch(watch) => watch.run(context).await,
         Command::Chat(chat) => chat.run(context).await,
         Command::Latest(latest) => latest.run(context).await,
         Command::Alias(alias) => alias.run(context).await,
         Command::Tui => tui::run(context).await,
-        Command::Who(who) => who.run(context).await,
         Command::Whoami(whoami) => whoami.run(context),
         Command::Runtimes(runtimes) => runtimes.run(context).await,
         Command::Providers(providers) => providers.run(context).await,
@@ -227,7 +245,6 @@ async fn run(command: Command, context: &Context) -> Done {
         Command::Down(down) => down.run(context).await,
         Command::Ps => sessions::ps(context).await,
         Command::Restart => sessions::restart(context).await,
-        Command::Mcp(mcp) => mcp.run(context).await,
         Command::Mesh(mesh) => mesh.run(context).await,
         Command::Pair(pair) => pair.run(context).await,
         Command::Server(server) => server.run(context).await,
@@ -245,13 +262,12 @@ async fn run(command: Command, context: &Context) -> Done {
             extensions::launch(&verb, &arguments, context).await
         }
         Command::Demo(demo) => demo.run(context).await,
-        Command::Supervise { .. } => unreachable!("a supervisor makes its own runtime"),
     }
 }
 
 /// Every verb and flag. Parsing, help, completion and the reference all read this.
 fn command() -> clap::Command {
-    Cli::command()
+    <Cli>::command()
 }
 
 /// The same with the installed extensions.
@@ -264,6 +280,10 @@ fn parse() -> Cli {
     if verb(&arguments).is_none_or(|verb| verb == "-h" || verb == "--help") {
         output::text(&help::first_screen(&command()));
         std::process::exit(0);
+    }
+    if verb(&arguments).and_then(|verb| verb.to_str()).is_some_and(Frequent::has_subcommand) {
+        let Cli { command, json } = Cli::parse_from(arguments);
+        return Cli { command: Command::Frequent(command), json };
     }
     let mut matches = match command().try_get_matches_from(&arguments) {
         Ok(matches) => matches,
