@@ -1,14 +1,23 @@
 //! Asks through the CLI and the API, between two hosts.
 
-use std::{process::Command, time::Instant};
+use std::{
+    fs::File,
+    process::Command,
+    thread,
+    time::{Duration, Instant},
+};
 
 use crate::{
+    hcom::Hcom,
     lab::{Lab, Machine},
-    measure::{Samples, against_target, installed, line, peak_mib},
+    measure::{Samples, against_target, line, peak_mib},
+    ssh::Ssh,
     support::{Host, Run},
 };
 
 const RUNS: usize = 300;
+/// Lets one side clear up after itself before the other is timed.
+const SETTLE: Duration = Duration::from_millis(25);
 
 /// Two paired hosts on one bridge. `mini` has the project vox and the harness cat.
 pub(crate) struct Pair {
@@ -20,8 +29,16 @@ pub(crate) struct Pair {
 
 impl Pair {
     pub(crate) fn new() -> Self {
+        Self::apart(0)
+    }
+
+    /// With this much delay in each direction.
+    pub(crate) fn apart(delay_ms: u32) -> Self {
         let lab = Lab::new();
         let machines = [lab.machine(), lab.machine()];
+        if delay_ms > 0 {
+            lab.delay(&machines[1], delay_ms, 0);
+        }
         let laptop = Host::bare("laptop", Some(machines[0].name()));
         let mini = Host::bare("mini", Some(machines[1].name()));
         mini.project("vox");
@@ -46,23 +63,14 @@ impl Pair {
 
 /// The two take turns. Each ask is left to finish, so that neither is timed under the other's load.
 pub(crate) fn receipt_against_hcom() {
-    let program = installed("peers").join("bin/hcom");
     let pair = Pair::new();
     pair.laptop.project("arc");
-    let hcom = |args: &[&str]| {
-        let mut command = pair.laptop.program_here(&program);
-        command.args(args);
-        command
-    };
+    let hcom = Hcom::start(&pair.laptop);
     pair.on_laptop(|| {
-        Run::from(hcom(&["start", "--as", "luna"]).output().unwrap()).ok();
         let [mut peer, mut remote, mut local] = [(); 3].map(|()| Samples::default());
         for run in 0..RUNS {
             let text = format!("Name the package manager ({run}).");
-            assert!(
-                peer.time_process(hcom(&["send", "@luna", "--from", "bench", "--", &text]))
-                    .contains("luna")
-            );
+            assert!(peer.time_process(hcom.send(&text)).contains("luna"));
             for (samples, to) in [(&mut remote, "vox#echo"), (&mut local, "arc#echo")] {
                 let receipt =
                     samples.time_process(pair.scout(&["ask", "--to", to, "--notify", &text]));
@@ -75,22 +83,28 @@ pub(crate) fn receipt_against_hcom() {
         let peer = peer.report("hcom send");
         let remote = remote.report("scout ask --notify, to another host");
         let local = local.report("scout ask --notify, on this host");
-        against_target("the slower of the two, over hcom", remote.max(local) / peer, 0.5, "");
+        against_target("the slower of the two, over hcom", remote.max(local) / peer, 0.333, "");
     });
 }
 
 pub(crate) fn round_trips() {
     let pair = Pair::new();
+    let ssh = Ssh::connect(&pair);
     pair.on_laptop(|| {
-        let mut whole = Samples::default();
+        let [mut peer, mut whole] = [(); 2].map(|()| Samples::default());
         for run in 0..RUNS {
             let text = format!("question {run}");
-            assert_eq!(
-                whole.time_process(pair.scout(&["ask", "--to", "vox#cat", &text])).trim(),
-                text
-            );
+            let mut cat = ssh.command("cat");
+            cat.stdin(File::open(pair.laptop.write("question", &text)).unwrap());
+            thread::sleep(SETTLE);
+            assert_eq!(peer.time_process(cat), text);
+            thread::sleep(SETTLE);
+            let ask = pair.scout(&["ask", "--to", "vox#cat", &text]);
+            assert_eq!(whole.time_process(ask).trim(), text);
         }
-        whole.report("scout ask to another host's cat, until the answer is printed");
+        let peer = peer.report("ssh host cat, multiplexed");
+        let whole = whole.report("scout ask to another host's cat, until the answer is printed");
+        against_target("over ssh", whole / peer, 0.75, "");
         for command in [&["who"][..], &["mesh", "status"], &["status", "--all"]] {
             let mut samples = Samples::default();
             (0..RUNS).for_each(|_| drop(samples.time_process(pair.scout(command))));

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 use scout_node::{
-    Client, Home,
+    Client,
     api::{AskRequest, FlightRequest, SendRequest, Wishes},
 };
 
@@ -20,7 +20,7 @@ const SENDERS: usize = 64;
 /// Gives a node real history through its API: ended echo asks to its project vox, and messages of
 /// 512 bytes, half to vox and half in eight channels.
 pub(crate) fn fill(host: &Host, flights: usize, messages: usize) {
-    let home = Home::at(host.path(".openscout"));
+    let home = host.home();
     let ask = async |session: usize| {
         let mut client = Client::connect(&home).await.unwrap();
         let mut to = "vox#echo".to_owned();
@@ -36,19 +36,24 @@ pub(crate) fn fill(host: &Host, flights: usize, messages: usize) {
             assert_eq!(client.call(&wait).await.unwrap().state.name(), "completed");
         }
     };
+    runtime().block_on(join_all((0..SESSIONS).map(ask)));
+    send_many(host, messages, |number| match number % 2 {
+        0 => "vox".into(),
+        _ => format!("channel:c{}", number % 16),
+    });
+    host.scout(&["down", "--all"]).ok();
+}
+
+/// Sends numbered messages of 512 bytes from many clients at once.
+pub(crate) fn send_many(host: &Host, messages: usize, to: impl Fn(usize) -> String) {
     let send = async |sender: usize| {
-        let mut client = Client::connect(&home).await.unwrap();
+        let mut client = Client::connect(&host.home()).await.unwrap();
         for number in (sender..messages).step_by(SENDERS) {
-            let to =
-                if number % 2 == 0 { "vox".into() } else { format!("channel:c{}", number % 16) };
-            let (body, to) = (format!("{number:512}"), Some(to));
+            let (body, to) = (format!("{number:512}"), Some(to(number)));
             client.call(&SendRequest { body, to, ..Default::default() }).await.unwrap();
         }
     };
-    let runtime = runtime();
-    runtime.block_on(join_all((0..SESSIONS).map(ask)));
-    runtime.block_on(join_all((0..SENDERS).map(send)));
-    host.scout(&["down", "--all"]).ok();
+    runtime().block_on(join_all((0..SENDERS).map(send)));
 }
 
 /// The small store holds just enough to fill every list, so that both print as much.

@@ -8,8 +8,9 @@ use std::{
 use crate::{
     asks::Pair,
     lab::Lab,
-    measure::{against_target, cpu_time, resident_mib},
+    measure::{Samples, against_target, cpu_time, resident_mib},
     support::{Host, wait_until},
+    throughput::await_post,
 };
 
 /// Covers the slowest periodic work, which is the beacon.
@@ -27,12 +28,18 @@ pub(crate) fn pair() {
     against_target("idle paired node, of a core", share, 0.1, "%");
 }
 
-pub(crate) fn thirty_two_nodes() {
-    const NODES: usize = 32;
+pub(crate) fn meshes() {
+    for nodes in [32, 64] {
+        mesh(nodes);
+    }
+}
+
+/// The targets are those for 32 nodes.
+fn mesh(nodes: usize) {
     let lab = Lab::new();
-    let machines: Vec<_> = (0..NODES).map(|_| lab.machine()).collect();
+    let machines: Vec<_> = (0..nodes).map(|_| lab.machine()).collect();
     let hosts: Vec<_> =
-        (0..NODES).map(|n| Host::bare(&format!("n{n}"), Some(machines[n].name()))).collect();
+        (0..nodes).map(|n| Host::bare(&format!("n{n}"), Some(machines[n].name()))).collect();
     hosts.iter().for_each(Host::set_up);
     let mut random = fastrand::Rng::with_seed(1);
     for (joined, host) in hosts.iter().enumerate().skip(1) {
@@ -42,16 +49,25 @@ pub(crate) fn thirty_two_nodes() {
     for host in &hosts {
         wait_until("every node has every other online", || {
             let status = host.mesh();
-            let nodes = status["nodes"].as_object().unwrap();
-            nodes.values().filter(|node| node["state"] == "online").count() == NODES - 1
+            let rows = status["nodes"].as_object().unwrap();
+            rows.values().filter(|node| node["state"] == "online").count() == nodes - 1
         });
     }
     against_target(
-        "32 nodes all connected after the last join",
+        &format!("{nodes} nodes all connected after the last join"),
         last_join.elapsed().as_secs_f64(),
         10.0,
         " s",
     );
+    let mut broadcasts = Samples::default();
+    for run in 0..10 {
+        let channel = format!("news-{run}");
+        broadcasts.time(|| {
+            hosts[0].post_many(&channel, &["news".into()]);
+            hosts.iter().for_each(|host| await_post(host, &channel));
+        });
+    }
+    broadcasts.report("API: a message to a channel, until all have it");
     let (memory, share) = worst_idle(&hosts.iter().collect::<Vec<_>>());
     against_target("the largest of them when idle, resident", memory, 30.0, " MiB");
     against_target("the busiest of them when idle, of a core", share, 1.0, "%");

@@ -7,12 +7,14 @@
 mod asks;
 mod bare;
 mod code;
+mod hcom;
 mod history;
 mod idle;
 mod mcp;
 mod measure;
 mod messages;
 mod page;
+mod scale;
 mod search;
 mod ssh;
 mod throughput;
@@ -51,7 +53,10 @@ fn main() {
         ("large", asks::large_inputs),
         ("code", code::against_rsync),
         ("idle", idle::pair),
-        ("mesh", idle::thirty_two_nodes),
+        ("mesh", idle::meshes),
+        ("waiters", scale::waiting_clients),
+        ("backlog", scale::returning_node),
+        ("delay", scale::slow_link),
         ("mcp", mcp::handshake_against_who),
         ("search", search::against_ripgrep),
         ("turns", turns::cold_against_direct),

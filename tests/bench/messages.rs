@@ -9,8 +9,8 @@ use std::{
 
 use crate::{
     asks::Pair,
-    measure::{Samples, against_target, installed},
-    support::Run,
+    hcom::Hcom,
+    measure::{Samples, against_target},
 };
 
 const RUNS: usize = 100;
@@ -18,21 +18,14 @@ const RUNS: usize = 100;
 const SETTLE: Duration = Duration::from_millis(80);
 
 pub(crate) fn against_hcom() {
-    let program = installed("peers").join("bin/hcom");
     let pair = Pair::new();
     pair.laptop.project("arc");
-    let hcom = |args: &[&str]| {
-        let mut command = pair.laptop.program_here(&program);
-        command.args(args);
-        command
-    };
+    let hcom = Hcom::start(&pair.laptop);
     pair.on_laptop(|| {
-        Run::from(hcom(&["start", "--as", "luna"]).output().unwrap()).ok();
         let [mut peer, mut local, mut remote] = [(); 3].map(|()| Samples::default());
         for run in 0..RUNS {
             let text = format!("ping {run}.");
-            let send = hcom(&["send", "@luna", "--from", "bench", "--", &text]);
-            time_waking(&mut peer, hcom(&["listen", "--name", "luna"]), send, &text);
+            time_waking(&mut peer, hcom.listen(), hcom.send(&text), &text);
             let send = pair.scout(&["send", "--to", "arc", &text]);
             time_waking(&mut local, pair.scout(&["watch", "--once", "--as", "arc"]), send, &text);
             let watch = pair.mini.command(&["watch", "--once", "--as", "vox"]);
@@ -45,7 +38,7 @@ pub(crate) fn against_hcom() {
 
         let [mut peer, mut local, mut remote] = [(); 3].map(|()| Samples::default());
         for _ in 0..3 * RUNS {
-            peer.time_process(hcom(&["send", "@luna", "--from", "bench", "--", "ping"]));
+            peer.time_process(hcom.send("ping"));
             local.time_process(pair.scout(&["send", "--to", "arc", "ping"]));
             remote.time_process(pair.scout(&["send", "--to", "vox", "ping"]));
         }

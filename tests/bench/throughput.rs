@@ -1,11 +1,11 @@
 //! The API under load, beside Redis and the bare program. One client drives all three, with
 //! requests made beforehand, so that it takes little of the two cores.
 
-use std::{path::Path, process::Stdio, time::Instant};
+use std::{path::Path, process::Stdio};
 
 use futures_util::future::join_all;
 use scout_node::{
-    Client, Home,
+    Client,
     api::{AskRequest, Call, FlightRequest, MessagesRequest, SendRequest, Wishes},
 };
 use tokio::{
@@ -48,7 +48,7 @@ pub(crate) fn durable_messages() {
     };
     pair.on_laptop(|| {
         let bare_socket = bare::start(&pair.laptop.path(""));
-        let socket = home(&pair.laptop).socket();
+        let socket = pair.laptop.home().socket();
         let [mut peer, mut limit, mut local, mut remote] = [(); 4].map(|()| Samples::default());
         for round in 0..ROUNDS {
             peer.time(|| flood(&redis_socket, xadd.as_bytes(), redis_reply));
@@ -81,7 +81,7 @@ pub(crate) fn warm_asks() {
     pair.on_laptop(|| {
         let (runtime, socket) = (runtime(), bare::start(&pair.laptop.path("")));
         let mut bare = BufReader::new(runtime.block_on(UnixStream::connect(socket)).unwrap());
-        let mut client = runtime.block_on(Client::connect(&home(&pair.laptop))).unwrap();
+        let mut client = runtime.block_on(Client::connect(&pair.laptop.home())).unwrap();
         let (mut to, mut limit, mut scout) =
             ("vox#echo".into(), Samples::default(), Samples::default());
         for run in 0..ASKS {
@@ -115,20 +115,14 @@ pub(crate) fn warm_asks() {
 /// One sender's messages keep their order, so a last one shows that all have arrived.
 pub(crate) fn await_delivery(pair: &Pair, channel: &str) {
     pair.laptop.post_many(channel, &["end".into()]);
-    let start = Instant::now();
-    runtime().block_on(async {
-        let request = MessagesRequest {
-            channel: Some(channel.into()),
-            wait_ms: 600_000,
-            ..Default::default()
-        };
-        let page = Client::connect(&home(&pair.mini)).await.unwrap().call(&request).await.unwrap();
-        assert_eq!(page.messages.len(), 1, "nothing after {:?}", start.elapsed());
-    });
+    await_post(&pair.mini, channel);
 }
 
-fn home(host: &Host) -> Home {
-    Home::at(host.path(".openscout"))
+/// Waits for the first message of a channel.
+pub(crate) fn await_post(host: &Host, channel: &str) {
+    let channel = Some(channel.into());
+    let page = host.call(&MessagesRequest { channel, wait_ms: 600_000, ..Default::default() });
+    assert_eq!(page.messages.len(), 1);
 }
 
 fn flood(socket: &Path, request: &[u8], reply: impl AsyncFn(&mut Stream)) {

@@ -9,10 +9,14 @@ use scout_node::{
 use super::Host;
 
 impl Host {
+    pub(crate) fn home(&self) -> Home {
+        Home::at(self.path(".openscout"))
+    }
+
     /// Posts to a channel through the API, in order.
     pub(crate) fn post_many(&self, channel: &str, bodies: &[String]) {
         runtime().block_on(async {
-            let home = Home::at(self.path(".openscout"));
+            let home = self.home();
             let mut client = Client::connect_if_running(&home).await.unwrap().unwrap();
             for body in bodies.iter().cloned() {
                 let channel = Some(channel.into());
@@ -25,14 +29,14 @@ impl Host {
     }
 
     pub(crate) fn call<C: Call>(&self, call: &C) -> C::Reply {
-        let home = Home::at(self.path(".openscout"));
+        let home = self.home();
         let client = async { Client::connect_if_running(&home).await?.unwrap().call(call).await };
         runtime().block_on(client).unwrap()
     }
 
     /// Asks through the API from `clients` connections at once, and returns the flights' ids.
     pub(crate) fn ask_many(&self, to: &str, clients: usize, prompts: &[String]) -> Vec<String> {
-        let home = Home::at(self.path(".openscout"));
+        let home = self.home();
         let client = async |prompts: &[String]| {
             let mut client = Client::connect_if_running(&home).await.unwrap().unwrap();
             let mut ids = Vec::new();
