@@ -33,5 +33,6 @@ mod page;
 mod search;
 mod support;
 mod tui;
+mod upgrades;
 mod upkeep;
 mod usage;

@@ -44,19 +44,24 @@ fn clients_that_would_use_up_the_descriptors_are_turned_away_and_runs_go_on() {
     assert_eq!(mini.read("runs"), "served\nlater\n");
 }
 
+/// Has libfaketime's variables set the host's wall clock.
+pub(crate) fn fake_time(host: &mut Host) {
+    let libraries = fs::read_dir("/usr/lib").unwrap().flatten();
+    let mut libraries = libraries.map(|dir| dir.path().join("faketime/libfaketimeMT.so.1"));
+    let library = libraries.find(|file| file.exists()).expect("libfaketime is installed");
+    host.set_env("LD_PRELOAD", library.to_str().unwrap());
+    host.set_env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    host.set_env("NO_FAKE_STAT", "1");
+}
+
 #[test]
 #[ignore = "needs libfaketime"]
 fn a_clock_that_jumps_reorders_nothing_and_ends_no_run() {
     let (laptop, mut mini) = (Host::new("laptop"), Host::on_loopback("mini"));
-    let libraries = fs::read_dir("/usr/lib").unwrap().flatten();
-    let mut libraries = libraries.map(|dir| dir.path().join("faketime/libfaketimeMT.so.1"));
-    let library = libraries.find(|file| file.exists()).expect("libfaketime is installed");
     let clock = mini.write("clock", "+0");
-    mini.set_env("LD_PRELOAD", library.to_str().unwrap());
+    fake_time(&mut mini);
     mini.set_env("FAKETIME_TIMESTAMP_FILE", clock.to_str().unwrap());
     mini.set_env("FAKETIME_NO_CACHE", "1");
-    mini.set_env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-    mini.set_env("NO_FAKE_STAT", "1");
     mini.set_up();
     join(&laptop, &mini);
     let running = laptop.ask(&["--to", "vox#gated", "long"]);

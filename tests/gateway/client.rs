@@ -153,8 +153,15 @@ impl Reply {
 
 impl Phone {
     pub(crate) fn new(site: Site) -> Self {
-        let pkcs8 = EcdsaKeyPair::generate_pkcs8(&P256, &SystemRandom::new()).unwrap();
-        let key = EcdsaKeyPair::from_pkcs8(&P256, pkcs8.as_ref(), &SystemRandom::new()).unwrap();
+        Self::with_key(site, &Self::new_key())
+    }
+
+    pub(crate) fn new_key() -> Vec<u8> {
+        EcdsaKeyPair::generate_pkcs8(&P256, &SystemRandom::new()).unwrap().as_ref().to_vec()
+    }
+
+    pub(crate) fn with_key(site: Site, pkcs8: &[u8]) -> Self {
+        let key = EcdsaKeyPair::from_pkcs8(&P256, pkcs8, &SystemRandom::new()).unwrap();
         Self { site, id: String::new(), token: String::new(), key }
     }
 

@@ -29,8 +29,12 @@ pub(crate) fn text(value: &Value) -> String {
 #[track_caller]
 pub(crate) fn paired(host: &Host, name: &str, flags: &[&str]) -> Phone {
     let link = link(host, &[&["pair"], flags].concat());
-    let mut phone = Phone::new(Site::of(&link));
-    let code = text(&phone.claim(&link, name).ok()["code"]);
+    admit(host, Phone::new(Site::of(&link)), &link, name)
+}
+
+#[track_caller]
+pub(crate) fn admit(host: &Host, mut phone: Phone, link: &str, name: &str) -> Phone {
+    let code = text(&phone.claim(link, name).ok()["code"]);
     host.scout(&["pair", "requests", "approve", &code]).ok();
     phone.sign_in();
     phone

@@ -17,7 +17,7 @@ fn pair() -> (Host, Host) {
 }
 
 #[track_caller]
-fn send(host: &Host, args: &[&str]) -> String {
+pub(crate) fn send(host: &Host, args: &[&str]) -> String {
     host.json(&[&["send"], args].concat())["messageId"].as_str().unwrap().into()
 }
 

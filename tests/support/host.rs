@@ -38,15 +38,25 @@ impl Host {
     /// The same before `set_up`.
     pub(crate) fn on_loopback(name: &str) -> Self {
         let host = Self::bare(name, None);
-        host.configure(LOOPBACK_ONLY);
+        host.keep_to_loopback();
         host
+    }
+
+    pub(crate) fn keep_to_loopback(&self) {
+        self.configure(LOOPBACK_ONLY);
     }
 
     /// A machine on which Scout has never run. Outside a namespace it must not open the mesh.
     pub(crate) fn bare(name: &str, namespace: Option<&str>) -> Self {
         let dir = tempfile::Builder::new().prefix("scout-").tempdir().unwrap();
-        let mut host =
-            Self { name: name.into(), dir, namespace: namespace.map(Into::into), env: Vec::new() };
+        let mut host = Self::in_folder(name, dir);
+        host.namespace = namespace.map(Into::into);
+        host
+    }
+
+    /// The same, with `dir` as its HOME.
+    pub(crate) fn in_folder(name: &str, dir: TempDir) -> Self {
+        let mut host = Self { name: name.into(), dir, namespace: None, env: Vec::new() };
         fs::create_dir(host.path("dev")).unwrap();
         host.set_env("HOME", host.path("").to_str().unwrap().trim_end_matches('/'));
         host.set_env("PATH", &format!("{}:{SYSTEM_PATH}", host.path("bin").display()));
