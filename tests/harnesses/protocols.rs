@@ -22,6 +22,22 @@ fn a_result_that_answers_someone_else_does_not_end_the_turn() {
 }
 
 #[test]
+fn a_list_of_models_that_is_no_object_is_taken_for_empty() {
+    let host = host();
+    let codex = r#"while read -r line; do
+        case $line in
+        *model/list*) reply='"result":7' ;;
+        *thread/start*) reply='"error":{"message":"no thread today"}' ;;
+        *) reply='"result":{}' ;;
+        esac
+        printf '%s\n' "$line" | sed -n 's/.*\("id":[0-9]*\).*/{\1,'"$reply}/p"
+    done"#;
+    host.script("codex", codex);
+    let flight = host.ended(&host.ask(&["--to", "vox#codex?5.5", "x"]));
+    assert_failed(&flight, "harness_failed", "no thread today");
+}
+
+#[test]
 fn a_withdrawn_request_stops_waiting() {
     let host = host();
     let withdraw = r#"echo '{"type":"control_cancel_request","request_id":"a"}'"#;

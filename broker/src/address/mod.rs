@@ -43,8 +43,7 @@ impl FromStr for Address {
 
 impl Address {
     fn parse(typed: &str) -> Result<Self, String> {
-        let text = typed.trim().trim_start_matches('@');
-        let text = text.trim_end_matches(['.', ',', '!', '?', ';', ')', ']']);
+        let text = without_punctuation(typed.trim().trim_start_matches('@'));
         if text.contains('@') {
             return Err("a node is written as .node:NAME, not with @".into());
         }
@@ -74,7 +73,7 @@ impl Address {
             "profile" | "persona" => (&mut self.profile, normal.as_str()),
             "harness" | "runtime" => (&mut self.harness, normal.as_str()),
             "node" | "host" => (&mut self.node, normal.as_str()),
-            "model" => (&mut self.model, value.trim()),
+            "model" => (&mut self.model, without_punctuation(value.trim())),
             _ => {
                 let keys = ["workspace", "profile", "harness", "model", "node"];
                 return Err(format!("it has the unknown key {key:?}{}", suggestion(key, keys)));
@@ -88,6 +87,14 @@ impl Address {
             first => Err(format!("it gives two values for {key}: {first} and {value}")),
         }
     }
+}
+
+/// Drops what a sentence put after `text`, but not the end of a model such as `opus[1m]`.
+fn without_punctuation(text: &str) -> &str {
+    let bare = text.trim_end_matches(|c: char| c.is_whitespace() || ".,!?;)]".contains(c));
+    let last_mark = bare.matches(['.', '#', '?', '[', ']']).next_back();
+    let closes = last_mark == Some("[") && text[bare.len()..].starts_with(']');
+    &text[..bare.len() + usize::from(closes)]
 }
 
 /// Splits off the mark and the part that it opens. In a keyed value, a dot between digits is part

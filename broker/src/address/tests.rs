@@ -20,6 +20,10 @@ fn addresses_read_to_their_canonical_form() {
         ("vox?gpt-5.6-sol.main.NODE:Mini", "@vox.main.model:gpt-5.6-sol.node:mini"),
         ("vox#codex.node:mini", "@vox.harness:codex.node:mini"),
         ("vox.harness:codex#Codex", "@vox.harness:codex"),
+        ("vox#claude?opus[1m]", "@vox.harness:claude.model:opus[1m]"),
+        ("[vox?opus[1m]],", "@vox.model:opus[1m]"),
+        ("[vox?opus]", "@vox.model:opus"),
+        ("vox?opus,.main", "@vox.main.model:opus"),
         ("vox?", "@vox"),
         ("foo:bar", "@foo-bar"),
     ];

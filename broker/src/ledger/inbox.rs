@@ -63,6 +63,9 @@ impl Tx<'_> {
                 }
                 self.take_ask(peer, flight, *job, prompt, envelope.time_left_ms)?;
             }
+            Entry::Report { status, .. } if status.state.is_final() && status.outcome.is_none() => {
+                return Ok(Some("it reports an end with no outcome".into()));
+            }
             Entry::Report { flight, status, answer } => {
                 if let Some(flight) = self.flight(&flight)?.filter(|f| f.executor == *peer) {
                     self.take_report(flight, *status, answer)?;
@@ -74,6 +77,8 @@ impl Tx<'_> {
                     self.settle(flight, approval, decision)?;
                 }
             }
+            // No entry has such a number, and SQLite would fail the whole batch on it.
+            Entry::Refused { seq, .. } if i64::try_from(seq).is_err() => {}
             Entry::Refused { lane: Lane::Work, seq, why } => self.take_refusal(peer, seq, &why)?,
             Entry::Refused { lane: Lane::Messages, seq, why } => {
                 self.take_message_refusal(peer, seq, &why)?;

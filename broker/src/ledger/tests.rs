@@ -81,6 +81,20 @@ fn ask_letter(number: u64) -> Vec<u8> {
 }
 
 #[test]
+fn an_entry_that_makes_no_sense_ends_no_flight_and_blocks_no_lane() {
+    let mut desk = Desk::new(1);
+    let mini = desk.meet("mini");
+    let flight = desk.ask(mini.peer.clone(), 2);
+    let status = Box::new(Status { state: State::Failed, ..Status::default() });
+    let report = Entry::Report { flight: flight.clone(), status, answer: Text::Apart(0) };
+    let [work, messages] =
+        Lane::ALL.map(|lane| Entry::Refused { lane, seq: u64::MAX, why: "w".into() });
+    desk.receive(&mini, [report, work, messages].map(letter).into(), |_| true);
+    assert_eq!(desk.write(|tx| tx.known_flight(&flight)).status.state, State::Queued);
+    assert!(matches!(desk.outbox(&mini)[..], [Entry::Ask { .. }, Entry::Refused { seq: 1, .. }]));
+}
+
+#[test]
 fn the_wire_keeps_its_bytes() {
     let flight = FlightId::new(1, 2);
     let status = Status {

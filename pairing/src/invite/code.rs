@@ -61,8 +61,8 @@ impl fmt::Display for LongInvite {
 
 /// A short code or a long invite, as typed. Case and spacing do not matter.
 pub struct Ticket {
-    pub(super) code: Code,
-    pub(super) long: Option<LongInvite>,
+    pub(crate) code: Code,
+    pub(crate) long: Option<LongInvite>,
 }
 
 impl Ticket {
@@ -120,7 +120,8 @@ fn parse_long(text: &str) -> Option<LongInvite> {
         BASE32_DNSSEC.decode(text.split_whitespace().collect::<String>().as_bytes()).ok()?;
     let (body, sum) = bytes.split_last_chunk()?;
     let long: LongInvite = postcard::from_bytes(body).ok()?;
-    let in_range = long.code.words.iter().all(|word| *word < WORD_COUNT);
+    let in_range = NUMBERS.contains(&long.code.number)
+        && long.code.words.iter().all(|word| *word < WORD_COUNT);
     (*sum == checksum(body) && in_range && long.addresses.len() <= MAX_ADDRESSES).then_some(long)
 }
 
@@ -169,6 +170,12 @@ mod tests {
             assert_eq!(error(&text[..end]), Some(InvalidInvite::Damaged));
         }
         assert_eq!(error(&text.replacen("00", "01", 1)), Some(InvalidInvite::Damaged));
+    }
+
+    #[test]
+    fn a_long_invite_holds_only_a_code_that_could_be_typed() {
+        let invite = LongInvite { code: Code { number: 11804, ..CODE }, ..long() };
+        assert_eq!(error(&invite.to_string()), Some(InvalidInvite::Damaged));
     }
 
     #[test]

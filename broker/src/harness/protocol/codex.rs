@@ -241,7 +241,7 @@ impl Codex {
 
     async fn models(&mut self, link: &mut Link) -> Result<Value, Failure> {
         let listed = self.rpc.call(link, "model/list", Map::new()).await?;
-        Ok(listed.map(|mut page| page["data"].take()).unwrap_or_default())
+        Ok(listed.map(|page| page["data"].clone()).unwrap_or_default())
     }
 }
 
