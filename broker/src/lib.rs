@@ -8,6 +8,8 @@ mod boot;
 pub mod code;
 pub mod directory;
 pub mod flight;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 pub mod harness;
 pub mod ids;
 pub mod ledger;

@@ -5,6 +5,8 @@
 
 mod authority;
 mod discovery;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod identity;
 mod interfaces;
 mod link;

@@ -5,6 +5,8 @@
 
 pub mod access;
 pub mod device;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod invite;
 mod membership;
 pub mod room;

@@ -81,6 +81,14 @@ impl Child {
         }
     }
 
+    /// What is written from now on comes out here instead.
+    #[cfg(feature = "fuzzing")]
+    pub(super) fn overhear(&mut self) -> mpsc::Receiver<Vec<u8>> {
+        let (stdin, writes) = mpsc::channel(QUEUED_WRITES);
+        self.stdin = Some(stdin);
+        writes
+    }
+
     pub(super) fn close_stdin(&mut self) {
         self.stdin = None;
     }

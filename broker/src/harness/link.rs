@@ -30,6 +30,12 @@ impl Link {
         Ok(Self { child, events: VecDeque::new(), buffer: Vec::new(), start: 0, searched: 0 })
     }
 
+    /// As if the agent had written this and nothing else.
+    #[cfg(feature = "fuzzing")]
+    pub(super) fn preload(&mut self, stream: &[u8]) {
+        (self.buffer, self.start, self.searched) = (stream.to_vec(), 0, 0);
+    }
+
     pub(super) fn harness(&self) -> &Harness {
         &self.child.harness
     }

@@ -10,7 +10,7 @@ mod distrust;
 mod environment;
 mod link;
 mod models;
-mod protocol;
+pub(crate) mod protocol;
 mod session;
 pub mod text;
 mod tool_server;

@@ -3,6 +3,8 @@
 //! Whatever reads transcripts runs in a [helper] process, so its memory goes when it ends. A query
 //! is small and runs on a thread of the node.
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod helper;
 mod index;
 mod indexer;

@@ -7,6 +7,8 @@ mod claude;
 mod codex;
 mod content;
 mod finder;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod jsonl;
 mod line;
 mod opencode;

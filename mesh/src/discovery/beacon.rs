@@ -100,7 +100,7 @@ fn shared_socket(address: SocketAddr) -> io::Result<UdpSocket> {
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Body {
+pub(crate) struct Body {
     advert: Advert,
     searching: bool,
 }
@@ -113,18 +113,18 @@ fn encode(key: &NodeKey, body: &Body) -> Vec<u8> {
 }
 
 /// Checks signatures at a bounded rate.
-struct Checker {
+pub(crate) struct Checker {
     valid: HashSet<Vec<u8>>,
     second: Instant,
     checks: u32,
 }
 
 impl Checker {
-    fn new(now: Instant) -> Self {
+    pub(crate) fn new(now: Instant) -> Self {
         Self { valid: HashSet::new(), second: now, checks: 0 }
     }
 
-    fn open(&mut self, packet: &[u8], now: Instant) -> Option<Body> {
+    pub(crate) fn open(&mut self, packet: &[u8], now: Instant) -> Option<Body> {
         let (signature, signed) =
             postcard::take_from_bytes::<Signature>(packet.strip_prefix(MAGIC)?).ok()?;
         let body: Body = postcard::from_bytes(signed).ok()?;

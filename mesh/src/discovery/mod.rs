@@ -1,7 +1,7 @@
 //! Finding nodes on the local network. Everything heard here is a hint and grants nothing.
 
 mod announcer;
-mod beacon;
+pub(crate) mod beacon;
 mod mdns;
 mod nearby;
 

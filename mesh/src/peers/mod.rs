@@ -7,7 +7,7 @@ mod peer;
 mod policy;
 mod saved;
 mod session;
-mod wire;
+pub(crate) mod wire;
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 

@@ -9,21 +9,21 @@ use crate::{NodeId, Records};
 
 /// The dialer's first frame.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Greeting {
+pub(crate) struct Greeting {
     pub(super) instance: Instance,
     pub(super) introduction: Records,
 }
 
 /// The answer to a greeting. Refusals that need no proof are close codes.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Answer {
+pub(crate) enum Answer {
     Welcome { instance: Instance },
     Revoked(Records),
 }
 
 /// Every later frame, in either direction.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Control {
+pub(crate) enum Control {
     Ping(u64),
     Pong(u64),
     Records(Records),

@@ -79,7 +79,7 @@ impl FrameReceiver {
     }
 }
 
-fn encode<T: Serialize>(frame: &T) -> Result<Vec<u8>, LinkError> {
+pub(crate) fn encode<T: Serialize>(frame: &T) -> Result<Vec<u8>, LinkError> {
     let mut bytes = postcard::to_extend(frame, vec![0; PREFIX_BYTES])?;
     let size = bytes.len() - PREFIX_BYTES;
     if size > MAX_FRAME_BYTES {
@@ -91,17 +91,17 @@ fn encode<T: Serialize>(frame: &T) -> Result<Vec<u8>, LinkError> {
 
 /// The frame being read. Memory grows with the bytes that arrive, not with the length claimed, and
 /// an idle stream holds none.
-struct Partial {
+pub(crate) struct Partial {
     bytes: Vec<u8>,
     limit: usize,
 }
 
 impl Partial {
-    fn new(limit: usize) -> Self {
+    pub(crate) fn new(limit: usize) -> Self {
         Self { bytes: Vec::new(), limit }
     }
 
-    async fn complete<T: DeserializeOwned>(
+    pub(crate) async fn complete<T: DeserializeOwned>(
         &mut self,
         source: &mut (impl AsyncRead + Unpin),
     ) -> Result<T, LinkError> {

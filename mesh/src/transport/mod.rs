@@ -2,7 +2,7 @@
 
 mod connection;
 mod endpoint;
-mod frame;
+pub(crate) mod frame;
 mod tls;
 
 pub use connection::Connection;

@@ -16,7 +16,7 @@ pub(super) const SESSION_LABEL: &str = "EXPORTER-scout-pairing";
 pub(super) const STEP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum FromJoiner {
+pub(crate) enum FromJoiner {
     Start {
         number: u16,
         spake: Vec<u8>,
@@ -32,7 +32,7 @@ pub(super) enum FromJoiner {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum FromInviter {
+pub(crate) enum FromInviter {
     /// The invite is unknown, used, expired or out of tries.
     Closed,
     Challenge {

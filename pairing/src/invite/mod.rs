@@ -1,7 +1,7 @@
 //! Invites, and the exchange that turns one into a pair of admissions.
 
 mod code;
-mod exchange;
+pub(crate) mod exchange;
 mod inviter;
 mod joiner;
 mod open;

@@ -4,12 +4,15 @@ mod acp;
 mod claude;
 mod codex;
 mod edits;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod pi;
 mod quota;
 mod rpc;
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
+use tokio::process::Command;
 
 use super::{Failure, Kind, Launch, Request, distrust, environment, link::Link};
 use crate::turn::{Approval, ApprovalKind, Decision, Observed, QuotaWindow, Reason};
@@ -42,6 +45,7 @@ pub(super) trait Protocol: Send {
 }
 
 type Handshake<'a, T> = BoxFuture<'a, Result<T, Failure>>;
+type Configure = fn(&Launch, &mut Command) -> Result<Box<dyn Protocol>, Failure>;
 type Spawned = (Link, Box<dyn Protocol>);
 
 #[derive(Default)]
@@ -52,19 +56,23 @@ pub(super) struct Offer {
 
 /// `None` for a harness that is not an agent.
 pub(super) fn spawn(launch: &Launch) -> Result<Option<Spawned>, Failure> {
-    let configure = match launch.harness.kind {
-        Kind::Claude => claude::configure,
-        Kind::Codex => codex::configure,
-        Kind::Pi => pi::configure,
-        Kind::Acp => acp::configure,
-        Kind::Command | Kind::Echo => return Ok(None),
-    };
+    let Some(configure) = adapter(launch.harness.kind) else { return Ok(None) };
     let mut command = environment::command(launch)?;
     if launch.distrusts_project {
         distrust::configure(launch, &mut command)?;
     }
     let protocol = configure(launch, &mut command)?;
     Ok(Some((Link::spawn(launch, command)?, protocol)))
+}
+
+fn adapter(kind: Kind) -> Option<Configure> {
+    match kind {
+        Kind::Claude => Some(claude::configure),
+        Kind::Codex => Some(codex::configure),
+        Kind::Pi => Some(pi::configure),
+        Kind::Acp => Some(acp::configure),
+        Kind::Command | Kind::Echo => None,
+    }
 }
 
 pub(super) async fn offer(launch: &Launch) -> Result<Offer, Failure> {
