@@ -1,4 +1,4 @@
-//! What the targets share.
+//! A mutator for the targets that read JSON.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
