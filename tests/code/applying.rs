@@ -168,3 +168,17 @@ fn a_file_that_git_holds_as_ciphertext_is_refused_and_a_tidying_filter_is_not() 
     pair.here("echo 'a.txt filter=git-crypt-team' >> .gitattributes");
     pair.ask("true", &[]).fails_with(&["a.txt", "git-crypt-team"]);
 }
+
+#[test]
+fn a_rename_counts_as_one_file_everywhere() {
+    let pair = Pair::new();
+    let flight = pair.run("mv a.txt z.txt; rm b.txt; echo new > n");
+    assert_eq!(flight["changes"]["paths"], serde_json::json!(["b.txt", "n", "z.txt"]));
+    let flight = handle(&flight);
+    assert!(pair.scout(&["status", &flight]).ok().contains("Changes: 3 files"));
+    assert!(pair.scout(&["diff", &flight, "--stat"]).ok().contains("3 files changed"));
+    let applied = pair.scout(&["apply", &flight]).ok();
+    assert!(applied.starts_with("Changed 3 files"), "{applied}");
+    assert!(applied.ends_with("\n  a.txt => z.txt\n  b.txt\n  n\n"), "{applied}");
+    assert_eq!(pair.here("ls"), "n\nz.txt\n");
+}

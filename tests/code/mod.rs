@@ -4,6 +4,7 @@ mod applying;
 mod durability;
 mod guards;
 mod placement;
+mod power_cuts;
 mod trees;
 mod upkeep;
 mod worktrees;

@@ -163,3 +163,24 @@ fn asks_of_one_tree_at_one_moment_do_not_get_in_each_others_way() {
         });
     }
 }
+
+#[test]
+fn edits_that_a_worker_hides_from_git_come_home_and_reach_no_other_ask() {
+    let pair = Pair::new();
+    pair.here("echo c > c; echo d > d; git add .; git commit -qm two");
+    let hide =
+        "git update-index --assume-unchanged a.txt c d; git update-index --skip-worktree b.txt c";
+    let hidden = pair.run(&format!("{hide}; echo 1 >> a.txt; echo B > b.txt; echo C > c; rm d"));
+    assert_eq!(hidden["changes"]["paths"], json!(["a.txt", "b.txt", "c", "d"]));
+    pair.assert_mirrored();
+    assert_eq!(said(&pair.follow_up(&hidden, "git status -s; cat b.txt")), "B\n");
+
+    let resting = pair.run("pwd");
+    shell(&pair.mini, folder(&resting), &format!("{hide}; echo by hand > b.txt"));
+    pair.assert_mirrored();
+    assert_eq!(pair.follow_up(&resting, "true")["changes"]["paths"], json!(["b.txt"]));
+
+    let sparse = pair.run("git sparse-checkout set --no-cone /a.txt; echo 1 >> a.txt; ls");
+    assert_eq!((said(&sparse), &sparse["changes"]["paths"]), ("a.txt\n", &json!(["a.txt"])));
+    pair.assert_mirrored();
+}

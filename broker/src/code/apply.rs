@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Changes, Oid, Yard,
     capture::{Edits, Import},
-    diff::{Difference, differences},
+    diff::{Difference, differences, renames},
     git::{self, Git},
     status::{Checkout, SUBMODULE},
 };
@@ -31,9 +31,9 @@ const MAX_NAMED_FILES: usize = 1000;
 pub struct Applied {
     /// The top of the checkout.
     pub folder: PathBuf,
-    /// How many files were written or removed. Zero if it had the changes already.
+    /// How many files were written, removed or renamed. Zero if it had the changes already.
     pub files: u64,
-    /// The first of them.
+    /// The first of them. One that was renamed in the checkout is `OLD => NEW`.
     pub paths: Vec<String>,
     /// The branch that was made instead.
     pub branch: Option<String>,
@@ -121,6 +121,7 @@ impl Yard {
         if !in_the_way.is_empty() {
             return Err(conflict(in_the_way));
         }
+        let renamed = renames(&merger, &ours, &merged, &written)?;
         if !written.is_empty() {
             let git = &writer;
             git.run(&format!("read-tree {ours}"))?;
@@ -131,8 +132,19 @@ impl Yard {
             git.feed("update-index -z --stdin", &git::listing(present.map(|it| &it.path)))?;
             git.run(&format!("read-tree -m -u --no-recurse-submodules {ours} {merged}"))?;
         }
-        let paths = written.iter().take(MAX_NAMED_FILES).map(|it| git::text(&it.path)).collect();
-        Ok(Applied { folder: checkout.root, files: written.len() as u64, paths, branch: None })
+        let arrived: HashSet<_> = renamed.values().collect();
+        let name = |it: &Difference| match renamed.get(&it.path) {
+            Some(new) => format!("{} => {}", git::text(&it.path), git::text(new)),
+            None => git::text(&it.path),
+        };
+        let named = written.iter().filter(|it| !arrived.contains(&it.path));
+        let (files, paths) = (written.len() - renamed.len(), named.take(MAX_NAMED_FILES).map(name));
+        Ok(Applied {
+            folder: checkout.root,
+            files: files as u64,
+            paths: paths.collect(),
+            branch: None,
+        })
     }
 
     /// Makes a branch of the worker's commits, and commits what it left uncommitted as `title`.

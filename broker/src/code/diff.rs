@@ -1,6 +1,6 @@
 //! What a worker changed, for people to read.
 
-use std::ffi::OsStr;
+use std::{collections::HashMap, ffi::OsStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,8 +10,7 @@ use super::{
     git::{self, Git},
     status::Blob,
 };
-use crate::Refusal;
-use crate::ledger::Result;
+use crate::{Refusal, ledger::Result};
 
 const MAX_LISTED_FILES: usize = 10_000;
 const PLAIN: &str = "--literal-pathspecs diff-tree -r -M --no-ext-diff --no-textconv";
@@ -108,6 +107,22 @@ pub(super) fn differences(git: &Git, before: &Oid, after: &Oid) -> Result<Vec<Di
         }
     }
     Ok(found)
+}
+
+/// The new path of each file among `changed` that was renamed, by its old one. People count such
+/// a file once.
+pub(super) fn renames(
+    git: &Git,
+    before: &Oid,
+    after: &Oid,
+    changed: &[Difference],
+) -> Result<HashMap<Vec<u8>, Vec<u8>>> {
+    if changed.iter().all(|it| it.before.is_some()) || changed.iter().all(|it| it.after.is_some()) {
+        return Ok(HashMap::new());
+    }
+    let listing = git.run(&format!("{PLAIN} -z --name-status --diff-filter=R {before} {after}"))?;
+    let items: Vec<_> = git::items(&listing).collect();
+    Ok(items.as_chunks().0.iter().map(|[_, old, new]| (old.to_vec(), new.to_vec())).collect())
 }
 
 /// Every file's kind of change comes first, and then every file's counts in the same order.

@@ -20,6 +20,7 @@ mod depot;
 mod diff;
 mod git;
 mod git_dir;
+mod hidden;
 mod history;
 mod parcel;
 mod reuse;
@@ -29,12 +30,13 @@ mod status;
 mod transfer;
 mod upkeep;
 mod worktree;
+mod writeback;
 
 use std::{
     collections::HashMap,
     fs, io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -88,6 +90,7 @@ pub(crate) struct Shared {
     untouched: Mutex<Option<(PathBuf, reuse::Stamp, Instant)>>,
     /// Held alone while objects are thrown away.
     in_use: Arc<RwLock<()>>,
+    sync_is_due: AtomicBool,
 }
 
 impl Shared {
@@ -97,6 +100,7 @@ impl Shared {
             identities: Mutex::default(),
             untouched: Mutex::default(),
             in_use: Arc::default(),
+            sync_is_due: AtomicBool::default(),
         }
     }
 }
@@ -168,8 +172,9 @@ impl Yard {
         self.shared.dir.join("scratch").join(std::process::id().to_string())
     }
 
-    /// Removes what earlier node processes left half done.
+    /// Removes what earlier node processes left half done, and syncs what they did not.
     pub(crate) fn clear_scratch(&self) {
+        self.sync_soon();
         let all = self.shared.dir.join("scratch");
         for dir in names(&all).map(|name| all.join(name)).filter(|dir| *dir != self.scratch_dir()) {
             let _ = fs::remove_dir_all(dir);

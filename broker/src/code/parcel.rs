@@ -52,7 +52,7 @@ pub struct Changes {
     pub before: Parcel,
     pub after: Parcel,
     pub files: u64,
-    /// The first of those files.
+    /// The first of those files, a renamed one by its new path.
     pub paths: Vec<String>,
     /// What cannot travel and so stays in the worktree, such as a stash or a nested repository.
     pub left: Vec<String>,

@@ -34,6 +34,8 @@ pub(super) struct Status {
     /// A nested repository ends in a slash.
     pub untracked: Vec<Vec<u8>>,
     pub has_ignored: bool,
+    /// The index tells git not to look at some files.
+    pub has_hidden: bool,
     pub listing: Vec<u8>,
 }
 
@@ -90,6 +92,7 @@ impl Checkout {
     pub(super) fn fingerprint(&self, status: &Status) -> Vec<u8> {
         let mut all = digest::Context::new(&digest::SHA256);
         all.update(&status.listing);
+        all.update(&[status.has_hidden.into()]);
         // A stash, or a commit on another branch, leaves the status as it was.
         let refs = [".git/logs/HEAD", ".git/packed-refs", ".git/refs/stash", ".git/refs/heads"];
         let paths = status.entries.iter().map(|entry| &entry.path).chain(&status.untracked);

@@ -45,12 +45,12 @@ impl CodeFolder {
     }
 
     pub fn worktrees(&self) -> usize {
-        self.all_worktrees().count()
+        self.0.all_worktrees().count()
     }
 
     /// The worktrees that are never cleaned, since they hold work that has not come home.
     pub fn stranded(&self) -> Vec<PathBuf> {
-        self.all_worktrees().filter(Worktree::is_stranded).map(|it| it.dir().to_owned()).collect()
+        self.0.all_worktrees().filter(Worktree::is_stranded).map(|it| it.dir().to_owned()).collect()
     }
 
     /// Links every depot's lasting files into `copy`, while the node may run. Returns their paths
@@ -117,10 +117,6 @@ impl CodeFolder {
 
     fn file(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.shared.dir.with_file_name("").join(name)
-    }
-
-    fn all_worktrees(&self) -> impl Iterator<Item = Worktree> {
-        self.0.repositories().into_iter().flat_map(|id| self.0.worktrees(&id))
     }
 }
 

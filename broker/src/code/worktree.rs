@@ -2,7 +2,7 @@
 //! objects, so nothing that its worker does to branches or settings reaches another.
 
 use std::{
-    fs,
+    fs, io,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     time::SystemTime,
@@ -14,20 +14,24 @@ use super::{
     Changes, Oid, Parcel, RepositoryId, Yard,
     capture::{Makings, State},
     depot::sync,
-    diff::differences,
+    diff::{differences, renames},
     git::{self, both},
     git_dir::{ATTRIBUTES, is_at_rest, other_refs, write_git_dir},
+    hidden::note_first_index,
     history::Tips,
     names, replace,
     reuse::{Stamp, is_plain, stamp},
     status::{Checkout, SUBMODULE, Status},
+    writeback,
 };
-use crate::{Refusal, SessionId, ledger::Result};
+use crate::{Refusal, SessionId, ids, ledger::Result};
 
 /// A link that tells the checkout from whatever its worker puts beside it. No project has a dot.
 const OWN_CHECKOUT: &str = "own.link";
 /// A file beside a checkout that holds work which has not come home and will not by itself.
 const STRANDED: &str = "stranded";
+/// Beside a checkout: the session's earlier worktree, which a power cut may have damaged.
+const SET_ASIDE: &str = "before.restart";
 const MAX_NAMED_PATHS: usize = 50;
 
 /// `worktrees/SESSION/` holds the checkout, under the project's name, and a note on it.
@@ -62,6 +66,10 @@ impl Yard {
         sessions
             .filter_map(|name| Some(self.worktree(repository, &SessionId::parse(&name)?)))
             .collect()
+    }
+
+    pub(super) fn all_worktrees(&self) -> impl Iterator<Item = Worktree> {
+        self.repositories().into_iter().flat_map(|id| self.worktrees(&id))
     }
 
     /// Makes the worktree hold `parcel`, out of `spare` if that is as its last turn left it. It
@@ -111,8 +119,11 @@ impl Yard {
         };
         // Until its commits are there, HEAD names nothing, which none of that minds.
         both(|| checkout.git.feed("index-pack --stdin", &commits), check_out)?;
-        fs::create_dir_all(worktree.dir.parent().unwrap_or(&worktree.dir))?;
-        Ok(fs::rename(draft, &worktree.dir)?)
+        note_first_index(&root);
+        self.note_writes(&draft)?;
+        worktree.replace_with(&draft)?;
+        self.sync_soon();
+        Ok(())
     }
 
     /// Takes what the worker has made of `sent` into the depot.
@@ -121,6 +132,7 @@ impl Yard {
         if changes.is_err() {
             worktree.set_stranded(true)?;
         }
+        self.sync_soon();
         changes
     }
 
@@ -133,7 +145,7 @@ impl Yard {
         fs::create_dir_all(attributes.with_file_name(""))?;
         fs::write(&attributes, ATTRIBUTES)?;
         let time = stamp(&attributes.metadata()?);
-        let ((was, _), status) = both(|| depot.open(sent), || checkout.status_with_ignored())?;
+        let ((was, _), status) = both(|| depot.open(sent), || self.true_status(&checkout))?;
         self.check_weight(&checkout, &status)?;
         let tips = Tips { head: status.head.as_ref(), upstream: was.history.upstream.as_ref() };
         let moved =
@@ -176,14 +188,17 @@ impl Yard {
             parcel: after.commit.clone(),
             head_tree: history.tree.clone(),
             fingerprint: checkout.fingerprint(&status),
-            plain: only_usual_refs && is_at_rest(&checkout) && !status.has_ignored,
+            plain: only_usual_refs
+                && is_at_rest(&checkout)
+                && !status.has_ignored
+                && !status.has_hidden,
             status: status.listing.clone(),
             time,
         };
-        replace(
-            &worktree.note_file(),
-            &postcard::to_stdvec(&note).map_err(std::io::Error::other)?,
-        )?;
+        replace(&worktree.note_file(), &postcard::to_stdvec(&note).map_err(io::Error::other)?)?;
+        self.note_writes(&worktree.dir)?;
+        let renamed = renames(&depot.git, &sent.files, &after.files, &changed)?;
+        changed.retain(|it| !renamed.contains_key(&it.path));
         let named = |paths: &mut dyn Iterator<Item = &Vec<u8>>| {
             paths.take(MAX_NAMED_PATHS).map(|path| git::text(path)).collect()
         };
@@ -219,7 +234,7 @@ impl Yard {
         if note.plain && self.is_untouched(&checkout.root, note.time) {
             return Some((checkout, Status::read(note.status).ok()?));
         }
-        let status = checkout.status_with_ignored().ok()?;
+        let status = self.true_status(&checkout).ok()?;
         let unchanged = checkout.fingerprint(&status) == note.fingerprint;
         worktree.set_stranded(!unchanged).ok()?;
         unchanged.then_some((checkout, status))
@@ -241,11 +256,11 @@ impl Worktree {
         root.join(".git").is_dir().then_some(root)
     }
 
-    /// Clones and worktrees that its worker made beside the checkout.
+    /// Clones and worktrees that its worker made beside the checkout, and one that was set aside.
     fn siblings(&self, root: &Path) -> Vec<Vec<u8>> {
         let is_other = |name: &String| {
             let dir = self.dir.join(name);
-            name != OWN_CHECKOUT && dir != root && dir.join(".git").exists()
+            name == SET_ASIDE || name != OWN_CHECKOUT && dir != root && dir.join(".git").exists()
         };
         names(&self.dir).filter(is_other).map(|name| format!("../{name}/").into()).collect()
     }
@@ -254,8 +269,23 @@ impl Worktree {
         &self.dir
     }
 
+    /// One that a power cut may have damaged does not count, so it is set up again.
     pub(crate) fn exists(&self) -> bool {
-        self.dir.exists()
+        let was_set_up = || self.dir.join(OWN_CHECKOUT).is_symlink();
+        self.dir.exists() && !(writeback::is_doubtful(&self.dir) && was_set_up())
+    }
+
+    /// What was there is kept, since its worker's edits cannot be told from the damage.
+    fn replace_with(&self, draft: &Path) -> io::Result<()> {
+        fs::create_dir_all(self.dir.parent().unwrap_or(&self.dir))?;
+        if !self.dir.exists() {
+            return fs::rename(draft, &self.dir);
+        }
+        // Never inside the draft, which a crash would throw away.
+        let old = self.dir.with_extension(format!("{:x}", ids::random()));
+        fs::rename(&self.dir, &old)?;
+        fs::rename(draft, &self.dir)?;
+        fs::rename(old, self.dir.join(SET_ASIDE))
     }
 
     pub(crate) fn repository(&self) -> &RepositoryId {
@@ -284,7 +314,10 @@ impl Worktree {
     /// Whether another session could have its files, and this one would notice no difference.
     pub(crate) fn is_plain(&self) -> bool {
         let has_index = || self.root().is_some_and(|root| root.join(".git/index").exists());
-        !self.is_stranded() && self.note().is_some_and(|note| note.plain) && has_index()
+        !self.is_stranded()
+            && self.note().is_some_and(|note| note.plain)
+            && has_index()
+            && self.exists()
     }
 
     /// What its last turn left in it.

@@ -53,7 +53,7 @@ pub struct CheckoutView {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ChangesView {
     pub files: u64,
-    /// The first 50 of them.
+    /// The first 50 of them, a renamed one by its new path.
     pub paths: Vec<String>,
     /// The worker has moved HEAD.
     pub committed: bool,
