@@ -14,6 +14,12 @@ use crate::support::{Host, Run, wait_until};
 
 const INDEX: &str = ".openscout/node/search/index.db";
 
+fn is_on_disk(host: &Host, text: &str) -> bool {
+    let files = fs::read_dir(host.path(INDEX).parent().unwrap()).unwrap();
+    let mut contents = files.map(|file| fs::read(file.unwrap().path()).unwrap());
+    contents.any(|bytes| bytes.windows(text.len()).any(|word| word == text.as_bytes()))
+}
+
 #[test]
 fn the_index_follows_files_that_grow_shrink_change_and_go() {
     let host = Host::new("mini");
@@ -92,15 +98,25 @@ fn a_pruned_ask_leaves_no_trace_in_the_index() {
     session(&host, "pi", "kept", &[User("walrus")]);
     host.scout(&["ask", "--to", "vox#echo", "xylograph"]).ok();
     index(&host, &[]);
-    let on_disk = || {
-        let files = fs::read_dir(host.path(INDEX).parent().unwrap()).unwrap();
-        let mut contents = files.map(|file| fs::read(file.unwrap().path()).unwrap());
-        contents.any(|bytes| bytes.windows(8).any(|word| word == b"ylograph"))
-    };
-    assert!(found(&host, &["xylograph"]).len() == 1 && on_disk());
+    assert!(found(&host, &["xylograph"]).len() == 1 && is_on_disk(&host, "ylograph"));
     assert_eq!(host.json(&["prune", "--older-than", "0s"])["flights"], 1);
-    assert!(found(&host, &["xylograph"]).is_empty() && !on_disk());
+    assert!(found(&host, &["xylograph"]).is_empty() && !is_on_disk(&host, "ylograph"));
     assert_eq!(found(&host, &["walrus"]), ["kept"]);
+}
+
+#[test]
+fn a_secret_that_is_deleted_or_edited_out_leaves_no_trace_in_the_index() {
+    let host = Host::new("mini");
+    let deleted = session(&host, "pi", "deleted", &[Output("xylograph")]);
+    let mut edited = session(&host, "pi", "edited", &[Output("quagmir")]);
+    index(&host, &[]);
+    assert!(is_on_disk(&host, "ylograph") && is_on_disk(&host, "uagmir"));
+    fs::remove_file(host.path(&deleted.file())).unwrap();
+    index(&host, &[]);
+    assert!(!is_on_disk(&host, "ylograph"));
+    rewrite(&host, &mut edited, &[Output("redacted")]);
+    index(&host, &[]);
+    assert!(!is_on_disk(&host, "uagmir"));
 }
 
 #[test]

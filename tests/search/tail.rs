@@ -98,3 +98,23 @@ fn an_early_event_of_a_long_transcript_is_found() {
     session(&host, "pi", "long", &[&[User("the start")], &[Output(&filler); 40][..]].concat());
     assert_eq!(tail_once(&host, &["--kind", "user"]), ["user the start"]);
 }
+
+#[test]
+fn a_transcript_that_is_linked_to_or_moved_shows_each_event_once() {
+    let host = Host::on_loopback("mini");
+    session(&host, "claude", "linked", &[User("first")]);
+    std::os::unix::fs::symlink("-dev", host.path(".claude/projects/-moved")).unwrap();
+    assert_eq!(tail_once(&host, &[]), ["user first"]);
+
+    let mut writer = session(&host, "codex", "archived", &[User("second")]);
+    let tail = host.spawn(&["tail", "--json", "--source", "codex"]);
+    tail.wait_for_text("second");
+    let (file, archive) = (host.path(&writer.file()), host.path(".codex/archived_sessions"));
+    let (line, moved) = (writer.say(User("third")), archive.join(file.file_name().unwrap()));
+    fs::create_dir(archive).unwrap();
+    fs::rename(file, &moved).unwrap();
+    let mut moved = fs::File::options().append(true).open(moved).unwrap();
+    std::io::Write::write_all(&mut moved, line.as_bytes()).unwrap();
+    tail.wait_for_text("third");
+    assert_eq!(said(&tail.printed().stdout), ["user second", "user third"]);
+}

@@ -37,6 +37,8 @@ struct Run<'a> {
     progress: Progress,
     show: &'a dyn Fn(Progress),
     committed: Instant,
+    /// Text has been taken out, and its words are still in the word lists.
+    has_erased: bool,
 }
 
 pub(super) fn index(
@@ -48,16 +50,17 @@ pub(super) fn index(
     let store = store::read_apart(dir)?;
     Index::write(dir, scope.force, |index, rebuilt| {
         let (report, size) = (Indexed { rebuilt, ..Indexed::default() }, index.bytes());
-        let mut run =
-            Run { index, report, progress: Progress::default(), show, committed: Instant::now() };
+        // A run that was cut short may have erased some.
+        let has_erased = index.last_run()?.0.is_none();
+        let (progress, committed) = (Progress::default(), Instant::now());
+        let mut run = Run { index, report, progress, show, committed, has_erased };
         index.run("UPDATE last_run SET ended_at = NULL", [])?;
-        let pruned = remove_pruned(index, &store)?;
-        run.report.removed = pruned;
+        run.report.removed = remove_pruned(index, &store)?;
         run.transcripts(roots, scope)?;
         run.asks(&store)?;
         index.commit()?;
-        // It costs as much as the index is large, so it waits until much is new.
-        if pruned > 0 || run.report.bytes > size / 4 {
+        // It costs as much as the index is large, so for speed alone it waits until much is new.
+        if run.has_erased || run.report.removed > 0 || run.report.bytes > size / 4 {
             index.compact()?;
         }
         let sql = "UPDATE last_run SET ended_at = ?, left_out = ?";
@@ -143,6 +146,7 @@ impl Run<'_> {
             })?;
             if batch.rewritten {
                 self.index.empty(source)?;
+                self.has_erased = true;
             }
             for event in &batch.events {
                 // A harness's own instructions are in every session, and would match them all.

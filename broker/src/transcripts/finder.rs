@@ -44,7 +44,7 @@ impl Finder {
         let mut finder =
             Self { spots: Vec::new(), known: HashSet::new(), round: 0, problems: Vec::new() };
         for root in roots {
-            let path = root.path.canonicalize().unwrap_or_else(|_| root.path.clone());
+            let path = real(root.path.clone());
             finder.watch(Arc::new(root), path, 0);
         }
         finder
@@ -98,8 +98,10 @@ impl Finder {
         } else if file.is_dir() && depth < MAX_DEPTH {
             for entry in fs::read_dir(path)? {
                 let entry = entry?;
-                let path = entry.path();
-                if is_transcript(&path) || entry.file_type().is_ok_and(|kind| !kind.is_file()) {
+                let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+                if kind.is_symlink() {
+                    self.watch(root.clone(), real(path), depth + 1);
+                } else if kind.is_dir() || is_transcript(&path) {
                     self.watch(root.clone(), path, depth + 1);
                 }
             }
@@ -123,6 +125,11 @@ pub(crate) fn beside(database: &Path, suffix: &str) -> PathBuf {
 
 pub(super) fn stamp(file: &Metadata) -> (u64, u64, i64, i64) {
     (file.ino(), file.len(), file.mtime(), file.mtime_nsec())
+}
+
+/// So that what several links lead to is read once.
+fn real(path: PathBuf) -> PathBuf {
+    path.canonicalize().unwrap_or(path)
 }
 
 fn modified(file: &Metadata) -> u64 {

@@ -101,7 +101,9 @@ impl Tail {
     /// Shows what has been written since the last call.
     pub fn poll(&mut self, mut show: impl FnMut(TranscriptEvent)) {
         for transcript in self.changes() {
-            let followed = self.followed.entry(transcript.key()).or_default();
+            let key = transcript.key();
+            let followed = self.followed.remove(&key).or_else(|| self.take_moved(&transcript.path));
+            let followed = self.followed.entry(key).or_insert(followed.unwrap_or_default());
             let shown = followed.catch_up(&transcript, &self.filter, &mut show);
             shown.unwrap_or_else(|error| self.report(transcript.path, &error));
         }
@@ -110,6 +112,16 @@ impl Tail {
     /// What could not be read, each once.
     pub fn take_problems(&mut self) -> Vec<String> {
         std::mem::take(&mut self.problems)
+    }
+
+    /// What was followed of a file before it moved to `path`, as when Codex archives a session.
+    fn take_moved(&mut self, path: &Path) -> Option<Followed> {
+        let was_it = |key: &&String| {
+            let old = Path::new(key);
+            old.file_name() == path.file_name() && !old.exists()
+        };
+        let key = self.followed.keys().find(was_it)?.clone();
+        self.followed.remove(&key)
     }
 
     fn changes(&mut self) -> Vec<Transcript> {
