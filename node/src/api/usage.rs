@@ -12,7 +12,7 @@ use scout_broker::{
 use scout_mesh::NodeId;
 use scout_pairing::access::Action;
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
+use tokio::{sync::Mutex, time::timeout};
 
 use super::{Answer, Call, Caller, NodeRef};
 use crate::{Refusal, federation, node::Node};
@@ -211,13 +211,7 @@ impl Call for OwnUsageRequest {
 
 impl Answer for OwnUsageRequest {
     async fn answer(self, node: &Arc<Node>, _: &Caller) -> Result<OwnUsage, Refusal> {
-        let mut warnings = Vec::new();
-        if self.refresh {
-            warnings.extend(node.reload_config().err().map(|broken| broken.message));
-            let settings = node.broker.settings();
-            let asked = settings.harnesses.values().map(|it| refresh(node, it, &settings.path));
-            warnings.extend(join_all(asked).await.into_iter().filter_map(Result::err));
-        }
+        let warnings = if self.refresh { refresh_all(node).await } else { Vec::new() };
         let (tallies, quotas) = (node.broker.store()).read(|records| {
             Ok((records.tallies(self.since, MAX_TALLIES + 1)?, records.quotas()?))
         })?;
@@ -251,6 +245,18 @@ impl OwnUsageRequest {
             Err(_) => Err(format!("it did not answer within {limit:?}")),
         }
     }
+}
+
+/// Returns the warnings. A harness holds over 100 MB and any reader may ask, so whoever comes during
+/// a refresh shares it.
+async fn refresh_all(node: &Node) -> Vec<String> {
+    static WARNINGS: Mutex<Vec<String>> = Mutex::const_new(Vec::new());
+    let Ok(mut warnings) = WARNINGS.try_lock() else { return WARNINGS.lock().await.clone() };
+    *warnings = Vec::from_iter(node.reload_config().err().map(|broken| broken.message));
+    let settings = node.broker.settings();
+    let asked = settings.harnesses.values().map(|it| refresh(node, it, &settings.path));
+    warnings.extend(join_all(asked).await.into_iter().filter_map(Result::err));
+    warnings.clone()
 }
 
 async fn refresh(node: &Node, harness: &Harness, path: &str) -> Result<(), String> {
