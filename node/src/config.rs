@@ -1,5 +1,6 @@
 //! `config.toml`.
 
+mod fault;
 mod keys;
 
 use std::{
@@ -12,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use fault::Fault;
 pub use keys::{Name, Setting};
 use scout_broker::{
     Limits, Profile, Settings,
@@ -114,15 +116,9 @@ impl CodeTable {
 #[derive(Clone, Copy, Debug)]
 pub struct Span(pub Duration);
 
-/// What is wrong with a config.
-struct Fault {
-    line: Option<usize>,
-    why: String,
-}
-
 impl Config {
     pub(crate) fn parse(text: &str, file: &Path) -> Result<Self, Refusal> {
-        Self::read(text).map_err(|Fault { line, why }| {
+        Self::read(text).map_err(|Fault { line, why, .. }| {
             let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();
             Self::broken(file, &format!("{line}{why}"))
         })
@@ -136,17 +132,8 @@ impl Config {
     }
 
     fn read(text: &str) -> Result<Self, Fault> {
-        let tables: File = toml_edit::de::from_str(text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start));
-            let why = error.message().trim();
-            let hint =
-                unknown_field(why).map(|(field, known)| suggestion(&field.to_lowercase(), known));
-            Fault {
-                line: before.map(|text| text.matches('\n').count() + 1),
-                why: format!("{why}{}", hint.unwrap_or_default()),
-            }
-        })?;
-        Self::check(tables).map_err(|why| Fault { line: None, why })
+        let tables = toml_edit::de::from_str(text).map_err(|error| Fault::of(&error, text))?;
+        Self::check(tables).map_err(|why| Fault { line: None, why, is_of_type: false })
     }
 
     pub(crate) fn broken(file: &Path, why: &dyn Display) -> Refusal {
@@ -221,12 +208,6 @@ pub fn node_name(typed: &str) -> Result<String, String> {
             Err(format!("a node's name needs 1 to {MAX_NAME_BYTES} letters a-z, digits or dashes"))
         }
     }
-}
-
-/// The field that serde did not know, and those that it expected, which only its message names.
-fn unknown_field(message: &str) -> Option<(&str, impl Iterator<Item = &str>)> {
-    let mut quoted = message.strip_prefix("unknown field `")?.split('`').step_by(2);
-    Some((quoted.next()?, quoted))
 }
 
 fn host_name() -> String {

@@ -4,15 +4,18 @@ use std::{
     env,
     fmt::Display,
     fs::{self, DirBuilder},
-    io::{self, Write},
+    io,
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{self, Path, PathBuf},
 };
 
+use scout_mesh::private_file;
 use scout_pairing::access::{Action, Principal};
 use toml_edit::DocumentMut;
 
 use crate::{Refusal, api, config::Config};
+
+const BOM: &str = "\u{feff}";
 
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
@@ -119,19 +122,25 @@ impl Home {
         // Two edits at once would lose one of them.
         let _lock = fs::File::open(&self.0).inspect(|folder| drop(folder.lock()));
         let file = self.config_file();
-        let before = self.config_text()?;
+        let saved = self.saved_config()?;
+        let before = plain(&saved);
         let after = rewrite(Config::document(&before, &file)?)?;
         let config = Config::parse(&after, &file)?;
         if after != before {
             self.create()?;
             // A config that is a link into the user's dotfiles stays one.
             let target = file.canonicalize().unwrap_or_else(|_| file.clone());
-            replace_file(&target, &after).map_err(|error| file_error("write", &file, error))?;
+            private_file::write(&target, saved_like(&saved, &after).as_bytes())
+                .map_err(|error| file_error("write", &file, error))?;
         }
         Ok(config)
     }
 
     pub(crate) fn config_text(&self) -> Result<String, Refusal> {
+        self.saved_config().map(|saved| plain(&saved))
+    }
+
+    fn saved_config(&self) -> Result<String, Refusal> {
         match fs::read_to_string(self.config_file()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
@@ -159,11 +168,14 @@ pub(crate) fn file_error(verb: &str, path: &Path, error: impl Display) -> Refusa
         .next("check its permissions and the free space, then run `scout setup`")
 }
 
-pub(crate) fn replace_file(file: &Path, text: &str) -> io::Result<()> {
-    let dir = file.parent().unwrap_or(Path::new("/"));
-    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(file)?;
-    fs::File::open(dir)?.sync_all()
+/// The same text as if it had been saved with neither a BOM nor CRLF.
+fn plain(saved: &str) -> String {
+    saved.trim_start_matches(BOM).replace("\r\n", "\n")
+}
+
+/// Plain `text` with the BOM and the line ends that `saved` has.
+fn saved_like(saved: &str, text: &str) -> String {
+    let is_crlf = 2 * saved.matches("\r\n").count() > saved.matches('\n').count();
+    let start = if saved.starts_with(BOM) { BOM } else { "" };
+    start.to_owned() + &text.replace('\n', if is_crlf { "\r\n" } else { "\n" })
 }

@@ -33,6 +33,41 @@ fn a_change_keeps_comments_and_reaches_the_running_node() {
 }
 
 #[test]
+fn a_file_saved_on_windows_stays_so() {
+    let host = Host::bare("mini", None);
+    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    host.write(CONFIG, saved("# Mine\n[workers]\nmax = 2\nidle = 5\n"));
+    host.scout(&["config", "set", "workers.max", "4"]).ok();
+    host.scout(&["config", "set", "mesh.mdns", "false"]).ok();
+    host.scout(&["config", "unset", "workers.idle"]).ok();
+    assert_eq!(host.read(CONFIG), saved("# Mine\n[workers]\nmax = 4\n\n[mesh]\nmdns = false\n"));
+    host.scout(&["config", "set", "harness.claude.env.A", "one\ntwo"]).ok();
+    assert_eq!(host.json(&["config", "get", "harness.claude.env.A"]), "one\ntwo");
+}
+
+#[test]
+fn a_bad_value_is_told_what_it_must_be() {
+    let host = Host::bare("mini", None);
+    for (key, value, wanted) in [
+        ("workers.max", "0", "must be a whole number, 1 or more"),
+        ("workers.max", "many", "must be a whole number, 1 or more"),
+        ("workers.max", "", "must be a whole number, 1 or more"),
+        ("code.max_mib", "99999999999", "must be a smaller number"),
+        ("mesh.mdns", "maybe", "must be true or false"),
+        ("mesh.listen", "43140", "must be an IP address and a port"),
+        ("gateway.room_port", "70000", "must be a port"),
+        ("hook.a.retries", "-1", "must be a whole number, 0 or more"),
+        ("workers", "4", "must be a table"),
+        ("harness.claude.env", "A=1", "must be a table"),
+        ("harness.a.kind", "shell", "must be one of `claude`"),
+        ("harness.a.kind", "1", "must be one of `claude`"),
+        ("profile.a.model", "opus", "needs `harness` too"),
+    ] {
+        host.scout(&["config", "set", key, value]).fails_with(&[wanted]);
+    }
+}
+
+#[test]
 fn a_value_is_read_as_its_key_needs_and_a_restart_is_named() {
     let host = mini();
     let cases = [
@@ -54,7 +89,9 @@ fn a_value_is_read_as_its_key_needs_and_a_restart_is_named() {
 fn a_bad_key_or_value_changes_nothing() {
     let host = mini();
     let before = host.read(CONFIG);
-    let cases: [(&[&str], &str); 11] = [
+    let cases: [(&[&str], &str); 13] = [
+        (&["set", "node", "desk"], "must be a table"),
+        (&["set", "workers", "4", "2"], "must be a table"),
         (&["set", "workers.maxx", "1"], "did you mean workers.max?"),
         (&["get", "worker.max"], "did you mean workers"),
         (&["unset", "node.nmae"], "did you mean node.name?"),

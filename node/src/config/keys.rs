@@ -6,15 +6,13 @@
 use std::{collections::BTreeMap, fs, path::PathBuf, time::Duration};
 
 use scout_broker::refusal::suggestion;
+use scout_mesh::private_file;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 use toml_edit::{Array, DocumentMut, Item, Key, Table, TableLike, Value};
 
-use super::{Config, Fault, File};
-use crate::{
-    Home, Refusal,
-    home::{file_error, replace_file},
-};
+use super::{Config, Fault, File, fault::unknown_field};
+use crate::{Home, Refusal, home::file_error};
 
 /// A key that has a value even when it is not set, what it means, and that value.
 type Default = (&'static str, &'static str, fn(&Config) -> Json);
@@ -51,6 +49,8 @@ const DEFAULTS: &[Default] = &[
     ("mesh.beacon", "Find other nodes by broadcast", |c| json!(c.mesh.beacon)),
 ];
 
+/// These hold tables whose names the user chooses.
+const NAMED_TABLES: [&str; 3] = ["harness", "hook", "profile"];
 /// Values at or below these names may be keys to something.
 const SECRET_NAMES: [&str; 5] = ["env", "headers", "secret", "token", "url"];
 
@@ -73,7 +73,7 @@ impl Name {
             unknown(format!("{typed:?} is no key; write it like workers.max, and the value apart"))
         })?;
         let mut parts: Vec<_> = keys.iter().map(|key| key.get().to_owned()).collect();
-        let named = |table: &str| ["harness", "hook", "profile"].contains(&&*table.to_lowercase());
+        let named = |table: &str| NAMED_TABLES.contains(&&*table.to_lowercase());
         let own = if parts.first().is_some_and(|table| named(table)) { [0, 2] } else { [0, 1] };
         for (_, part) in parts.iter_mut().enumerate().filter(|(at, _)| own.contains(at)) {
             *part = part.to_lowercase().replace('-', "_");
@@ -87,13 +87,17 @@ impl Name {
         self.0[0] == "mesh" || name == "node" || name == "node.name"
     }
 
+    fn is_table(&self) -> bool {
+        self.0.len() == 1 + usize::from(NAMED_TABLES.contains(&&*self.0[0]))
+    }
+
     /// Has the file's own types say whether the key exists.
     fn check(&self) -> Result<(), Refusal> {
         let mut probe = DocumentMut::new();
         self.put(&mut probe, Value::from(false))?;
         let Err(error) = toml_edit::de::from_document::<File>(probe) else { return Ok(()) };
         let (name, last) = (self.to_string(), &self.0[self.0.len() - 1]);
-        let Some((field, known)) = super::unknown_field(error.message()) else { return Ok(()) };
+        let Some((field, known)) = unknown_field(error.message()) else { return Ok(()) };
         let elsewhere = DEFAULTS.iter().find(|(key, ..)| key.ends_with(&format!(".{last}")));
         let table = self.0.iter().take_while(|part| *part != field).map(|part| format!("{part}."));
         let table: String = table.collect();
@@ -176,6 +180,11 @@ impl Home {
             readings.push(word.into());
         }
         readings.push(Array::from_iter(words).into());
+        if name.is_table() {
+            // serde would take a list for the table's values in order, and all its keys would go.
+            readings.retain(|reading| !reading.is_array());
+            readings.push(words.join(" ").into());
+        }
         let edited = self.rewrite_config(|document| {
             let mut faults = Vec::new();
             for reading in readings {
@@ -188,7 +197,7 @@ impl Home {
             }
             // A file that was broken before is not this value's fault.
             Config::parse(&document.to_string(), &self.config_file())?;
-            faults.sort_by_key(|fault| fault.why.starts_with("invalid type"));
+            faults.sort_by_key(|fault| fault.is_of_type);
             Err(rejected(name, &faults[0]))
         });
         edited.map(drop)
@@ -236,7 +245,7 @@ impl Home {
         let kept = spare.filter(|_| file.exists());
         let write = || {
             kept.as_ref().map_or(Ok(()), |kept| fs::rename(&file, kept))?;
-            replace_file(&file, &text)
+            private_file::write(&file, text.as_bytes())
         };
         write().map_err(|error| file_error("write", &file, error))?;
         Ok(kept)

@@ -6,11 +6,9 @@
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use scout_broker::harness::{inherited_environment, is_listed};
+use scout_mesh::private_file;
 
-use crate::{
-    Home, Refusal,
-    home::{file_error, replace_file},
-};
+use crate::{Home, Refusal, home::file_error};
 
 const WANTED: &[&str] = &[
     "ANTHROPIC_* CLAUDE_* OPENAI_* AZURE_OPENAI_* CODEX_* OPENCODE_* PI_* KIMI_* MOONSHOT_*",
@@ -39,7 +37,8 @@ pub(super) fn save(home: &Home, how: Variables) -> Result<(Vec<String>, bool), R
     if after != before {
         let (file, text) = (file(home), format!("{:#}\n", serde_json::json!(after)));
         home.create()?;
-        replace_file(&file, &text).map_err(|error| file_error("write", &file, error))?;
+        private_file::write(&file, text.as_bytes())
+            .map_err(|error| file_error("write", &file, error))?;
     }
     Ok((after.keys().cloned().collect(), after != before))
 }

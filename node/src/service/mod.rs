@@ -15,13 +15,11 @@ use std::{
 use data_encoding::HEXLOWER;
 pub use environment::Variables;
 use ring::digest::{SHA256, digest};
+use scout_mesh::private_file;
 use serde::Serialize;
 use tokio::{process::Command, time::timeout};
 
-use crate::{
-    Home, Refusal, control,
-    home::{file_error, replace_file},
-};
+use crate::{Home, Refusal, control, home::file_error};
 
 /// Longer than the manager waits for a node to stop.
 const MANAGER_LIMIT: Duration = Duration::from_secs(20);
@@ -108,7 +106,7 @@ impl Service {
         Ok(())
     }
 
-    pub async fn check_manager(&self) -> Result<(), Refusal> {
+    pub(crate) async fn check_manager(&self) -> Result<(), Refusal> {
         match self.manager {
             Manager::Systemd => systemd::answers().await,
             Manager::Launchd => launchd::answers().await,
@@ -170,7 +168,7 @@ impl Service {
             let text = self.definition()?;
             let write = || {
                 self.file.parent().map_or(Ok(()), fs::create_dir_all)?;
-                replace_file(&self.file, &text)
+                private_file::write(&self.file, text.as_bytes())
             };
             write().map_err(|e| unavailable(&format!("cannot write {:?}: {e}", self.file)))?;
         }
