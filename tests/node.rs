@@ -64,6 +64,20 @@ fn commands_start_one_node_and_status_starts_none() {
 }
 
 #[test]
+fn a_node_that_has_just_started_calls_no_peer_offline() {
+    let (laptop, mini) = (Host::new("laptop"), Host::new("mini"));
+    laptop.join(&mini);
+    assert!(laptop.scout(&["node", "start"]).ok().contains("with 1 of 1 peer online"));
+    for host in [&mini, &laptop] {
+        host.scout(&["node", "stop"]).ok();
+    }
+    for verb in ["start", "restart"] {
+        assert!(laptop.scout(&["node", verb]).ok().contains("is connecting to 1 peer\n"));
+    }
+    assert!(laptop.scout(&["node", "status"]).ok().contains("with 0 of 1 peer online"));
+}
+
+#[test]
 fn the_foreground_node_stops_cleanly_on_a_signal() {
     let host = Host::new("mini");
     host.scout(&["node", "stop"]).ok();

@@ -119,6 +119,26 @@ fn a_refresh_asks_the_harnesses_and_cached_starts_none() {
     assert_eq!(report["quotas"][0]["usedPercent"], 42);
 }
 
+#[test]
+fn a_plus_in_a_models_name_marks_no_lower_bound() {
+    let host = host("mini", "vox");
+    fakes::claude(&host, &TURN.replace("big", "big+"));
+    host.ended(&host.ask(&["--to", "vox", "pay"]));
+    let table = table(&host, &["--cached"]);
+    assert!(table.contains("claude big+ mini") && !table.contains("lower bound"), "{table}");
+}
+
+#[test]
+fn refreshes_at_once_start_one_harness_at_a_time() {
+    let host = Host::new("mini");
+    host.script("claude", "mkdir ~/busy || touch ~/clash; sleep 1; rmdir ~/busy");
+    let calls = [(); 4].map(|()| host.spawn(&["providers", "usage"]));
+    for call in calls {
+        assert!(call.finish().stderr.contains("the quota of claude was not refreshed"));
+    }
+    assert!(!host.path("clash").exists());
+}
+
 #[cfg(target_os = "linux")]
 mod real {
     use crate::{

@@ -41,7 +41,7 @@ pub(crate) struct Who {
 impl Who {
     pub(crate) async fn run(self, context: &Context) -> Done {
         let who = context.client().await?.call(&WhoRequest { on: self.on }).await?;
-        who.warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+        output::warnings(&who.warnings);
         context.print(&who.agents, |agents| {
             if agents.is_empty() {
                 return "No agents yet. Add projects with `scout setup --source-root DIR`, or pair \
@@ -88,7 +88,7 @@ impl Here {
         let set =
             self.context_root.clone().or_else(|| variable("OPENSCOUT_SETUP_CWD").map(Into::into));
         let dir = set.unwrap_or_else(|| ".".into());
-        path::absolute(expand_tilde(&dir).unwrap_or(dir)).map_err(|error| {
+        full_path(&dir).map_err(|error| {
             Refusal::new("invalid_request", format!("cannot tell which folder this is: {error}"))
                 .next("change to a folder that exists, then run `scout` again")
         })
@@ -227,6 +227,11 @@ fn describe(runtime: &api::Runtime) -> String {
         text += &format!("\n{:10}{label}: {}", "", output::one_line(&list.join(", ")));
     }
     text
+}
+
+/// For a path that no shell may have expanded, as after `=`.
+pub(crate) fn full_path(typed: &Path) -> std::io::Result<PathBuf> {
+    path::absolute(expand_tilde(typed).unwrap_or_else(|| typed.to_owned()))
 }
 
 pub(crate) fn agent_host() -> Option<(&'static str, &'static str)> {

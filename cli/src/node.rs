@@ -53,8 +53,9 @@ impl Command {
             Self::Run { detached: true, .. } => control::run_detached(home.clone()).await?,
             Self::Run { .. } => daemon::run(home.clone(), || {}).await?,
             Self::Start => {
+                let is_new = control::pid(home).is_none();
                 control::start(home).await?;
-                return status(context).await;
+                return status(context, is_new).await;
             }
             Self::Stop => {
                 let stopped = control::stop(home).await?;
@@ -65,11 +66,11 @@ impl Command {
             }
             Self::Restart => {
                 control::restart(home).await?;
-                return status(context).await;
+                return status(context, true).await;
             }
             Self::Install => return install(context).await,
             Self::Uninstall => return uninstall(context).await,
-            Self::Status => return status(context).await,
+            Self::Status => return status(context, false).await,
             Self::Logs { lines } => {
                 let lines = log::last_lines(home, lines)?;
                 let report = json!({"path": home.log_file(), "lines": lines});
@@ -115,7 +116,7 @@ async fn install(context: &Context) -> Done {
     let installed = Service::of(home)?.install(Variables::Replace).await?;
     want_service(home, true)?;
     let (said, warning) = describe(&installed);
-    warning.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+    output::warnings(warning);
     context.print(&installed, |_| format!("The node is running as a service\n{said}"))
 }
 
@@ -136,7 +137,7 @@ async fn uninstall(context: &Context) -> Done {
     context.print(&json!({"removed": service}), |_| format!("Removed {}", service.file.display()))
 }
 
-async fn status(context: &Context) -> Done {
+async fn status(context: &Context, is_new: bool) -> Done {
     let home = &context.home;
     let health = health(home).await?.map(|(_, health)| health);
     let service = Service::installed(home);
@@ -151,13 +152,15 @@ async fn status(context: &Context) -> Done {
         warnings.push(format!("the node is Scout {old}, not {VERSION}; run `scout node restart`"));
     }
     let mut text = match (&health, pid, home.check_set_up()) {
-        (Some(health), ..) => format!(
-            "Node {} is running (pid {}), with {} of {} online",
-            health.node.name,
-            health.pid,
-            health.members_online,
-            output::count(health.members, "peer"),
-        ),
+        (Some(Health { node, pid, members, members_online, .. }), ..) => {
+            let peers = output::count(*members, "peer");
+            let links = match is_new && members_online < members {
+                // No link has had time to come up, so a count would say nothing.
+                true => format!("and is connecting to {peers}\nNext: scout mesh status"),
+                false => format!("with {members_online} of {peers} online"),
+            };
+            format!("Node {} is running (pid {pid}), {links}", node.name)
+        }
         (None, Some(pid), _) => {
             format!("The node is running (pid {pid}) but does not answer\nNext: scout node restart")
         }
@@ -182,6 +185,6 @@ async fn status(context: &Context) -> Done {
         "managed": managed,
         "warnings": warnings,
     });
-    warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+    output::warnings(&warnings);
     context.print(&report, |_| text)
 }

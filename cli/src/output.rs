@@ -52,13 +52,18 @@ pub(crate) fn fragment(text: &str) {
     write(&harmless(text));
 }
 
-/// Progress or a warning, on stderr.
+/// Progress or advice, on stderr.
 pub(crate) fn note(text: &str) {
     let mut line = harmless(text) + "\n";
     if paint::is_welcome(&io::stderr()) {
         line = paint::note(&line).into();
     }
     let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// Each as one line on stderr.
+pub(crate) fn warnings(all: impl IntoIterator<Item = impl AsRef<str>>) {
+    all.into_iter().for_each(|warning| note(&format!("warning: {}", one_line(warning.as_ref()))));
 }
 
 /// Replaces the last line on stderr, if that is a terminal.

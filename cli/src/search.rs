@@ -8,6 +8,7 @@ use std::{
 
 use clap::{Args, Subcommand};
 use scout_broker::{
+    code::size,
     search::{Contents, Coverage, Hit, Indexed, MAX_HITS, Progress, Query, Scope},
     transcripts::{self, Format},
 };
@@ -103,9 +104,7 @@ impl Search {
                 output::status_line("");
                 let done = done?;
                 warn_of_missing(&done)?;
-                let problems = done.nodes.iter().flat_map(|node| &node.value.problems);
-                problems
-                    .for_each(|why| output::note(&format!("warning: {}", output::one_line(why))));
+                output::warnings(done.nodes.iter().flat_map(|node| &node.value.problems));
                 context.print(&done, |done| lines(&done.nodes, indexed))
             }
             Command::Status => {
@@ -149,7 +148,7 @@ async fn show_progress(context: &Context) -> std::convert::Infallible {
 fn bar(Progress { done, total }: Progress) -> String {
     let percent = (done * 100).checked_div(total).map_or(100, |percent| percent.min(100)) as usize;
     let filled = "#".repeat(BAR_WIDTH * percent / 100);
-    format!("Indexing [{filled:BAR_WIDTH$}] {percent:3}% of {}", megabytes(total))
+    format!("Indexing [{filled:BAR_WIDTH$}] {percent:3}% of {}", size(total))
 }
 
 /// Names the nodes that gave nothing. It is an error if none gave anything.
@@ -158,9 +157,7 @@ fn warn_of_missing<T>(all: &ByNode<T>) -> Result<(), Refusal> {
         let message = format!("{}: {}", only.node.name, only.value.message);
         return Err(Refusal { message, ..only.value.clone() });
     }
-    for line in lines(&all.missing, Refusal::sentence).lines() {
-        output::note(&format!("warning: {line}"));
-    }
+    output::warnings(lines(&all.missing, Refusal::sentence).lines());
     match all.nodes.is_empty() {
         true => Err(Refusal::new("unavailable", "no node could do it")),
         false => Ok(()),
@@ -192,7 +189,7 @@ fn contents(contents: &Contents) -> String {
         output::count(contents.transcripts.values().sum(), "transcript"),
         each.collect::<String>(),
         output::count(contents.asks, "ask"),
-        megabytes(contents.bytes),
+        size(contents.bytes),
         freshness(contents.indexed_at),
         left_out(contents.left_out),
     )
@@ -236,8 +233,4 @@ fn left_out(count: usize) -> String {
         0 => String::new(),
         _ => format!("; {count} left out, which `scout search index --all` adds"),
     }
-}
-
-fn megabytes(bytes: u64) -> String {
-    format!("{:.1} MB", bytes as f64 / 1e6)
 }

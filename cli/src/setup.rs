@@ -1,9 +1,6 @@
 //! `scout setup`.
 
-use std::{
-    env,
-    path::{self, PathBuf},
-};
+use std::{env, path::PathBuf};
 
 use clap::Args;
 use scout_broker::{address::normalise, refusal::suggestion};
@@ -11,13 +8,13 @@ use scout_node::{
     Client, Refusal, VERSION,
     api::{AgentView, Health, HealthRequest, WhoRequest},
     config::{self, Config},
-    control, expand_tilde,
+    control,
     service::{Installed, Service, Variables},
 };
 use serde_json::json;
 use toml_edit::{Array, Item, Table, value};
 
-use crate::{Context, Done, node, output};
+use crate::{Context, Done, agents::full_path, node, output};
 
 const SCHEMA: &str = "scout.setup.v2";
 /// How many projects the summary names.
@@ -108,7 +105,7 @@ impl Setup {
             "brokerWarning": service.is_none().then_some(&how),
             "warnings": warnings,
         });
-        warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+        output::warnings(&warnings);
         context.print(&report, |_| format!("{headline}\n{how}\nNext: {next}"))
     }
 
@@ -150,9 +147,9 @@ impl Setup {
                 Refusal::new("invalid_request", format!("cannot use {}: {why}", typed.display()))
                     .next("run `scout setup --source-root DIR` with the folder that holds your projects")
             };
-            let full = path::absolute(expand_tilde(typed).unwrap_or_else(|| typed.clone()));
-            let real =
-                full.and_then(|full| full.canonicalize()).map_err(|error| unusable(&error))?;
+            let real = full_path(typed)
+                .and_then(|full| full.canonicalize())
+                .map_err(|error| unusable(&error))?;
             real.read_dir().map_err(|error| unusable(&error))?;
             if !known.contains(&real) {
                 roots.push(

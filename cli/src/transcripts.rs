@@ -7,9 +7,9 @@ use clap::Args;
 use scout_broker::transcripts::{
     self, EventKind, Filter, Format, MAX_EVENTS, Tail, TranscriptEvent, Variables,
 };
-use scout_node::{Refusal, api::DEFAULT_EVENTS, expand_tilde};
+use scout_node::{Refusal, api::DEFAULT_EVENTS};
 
-use crate::{Context, Done, moment::Moment, output};
+use crate::{Context, Done, agents::full_path, moment::Moment, output};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const LINE_BYTES: usize = 200;
@@ -57,10 +57,8 @@ pub(crate) struct Observe {
 
 impl Observe {
     pub(crate) fn run(self, context: &Context) -> Done {
-        let cwd = self.cwd.map(|typed| {
-            let dir = expand_tilde(&typed).unwrap_or(typed);
-            dir.canonicalize().or_else(|_| std::path::absolute(&dir))
-        });
+        let cwd =
+            self.cwd.map(|typed| full_path(&typed).map(|dir| dir.canonicalize().unwrap_or(dir)));
         let filter = Filter {
             sources: self.source,
             kinds: self.kind,
@@ -83,7 +81,7 @@ impl Observe {
         }
         latest.into_iter().for_each(show);
         loop {
-            tail.take_problems().iter().for_each(|why| output::note(&format!("warning: {why}")));
+            output::warnings(tail.take_problems());
             if self.once {
                 return Ok(ExitCode::SUCCESS);
             }

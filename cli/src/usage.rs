@@ -42,9 +42,7 @@ impl Providers {
         let report = context.client().await?.call_through_restarts(&request).await?;
         let missing = report.missing.iter();
         let missing = missing.map(|it| format!("{} is not counted: {}", it.node.name, it.reason));
-        for warning in missing.chain(report.warnings.iter().cloned()) {
-            output::note(&format!("warning: {}", output::one_line(&warning)));
-        }
+        output::warnings(missing.chain(report.warnings.iter().cloned()));
         context.print(&report, |report| {
             format!("{}\n\n{}", spending(report, &request.by), quotas(&report.quotas))
         })
@@ -81,7 +79,7 @@ fn spending(report: &UsageReport, by: &[Grouping]) -> String {
     let rows = rows.map(|(group, spending)| group.into_iter().chain(figures(spending)));
     let mut text = format!("Asks that ran {span}:\n{}", output::table(header, rows));
     let Spending { runs_without_tokens, runs_without_cost, .. } = report.total;
-    if text.contains("+ ") || text.ends_with('+') {
+    if figures(&report.total).iter().any(|figure| figure.ends_with('+')) {
         text += &format!(
             "\n+ marks a lower bound: {} reported no cost, and {runs_without_tokens} no tokens.",
             count(runs_without_cost as usize, "run")

@@ -50,7 +50,7 @@ impl Join {
         let joined = client.call(&ConfirmJoinRequest { inviter: offer.inviter.id, accept }).await?;
         let joined = joined.ok_or_else(declined)?;
         let status = client.call(&MeshStatusRequest {}).await?;
-        status.warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+        output::warnings(&status.warnings);
         context.print(&joined, |joined| {
             let (inviter, members) = (&joined.inviter.name, labels(&joined.members));
             format!("Paired with {inviter}. These machines can now run agents here: {members}\nNext: scout who")

@@ -1,16 +1,16 @@
 //! `scout backup` and `scout restore`.
 
 use std::{
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
     time::{Duration, UNIX_EPOCH},
 };
 
 use clap::Args;
 use scout_broker::code::size;
-use scout_node::{Refusal, backup, control, expand_tilde};
+use scout_node::{Refusal, backup, control};
 use serde_json::json;
 
-use crate::{Context, Done};
+use crate::{Context, Done, agents::full_path};
 
 #[derive(Args)]
 #[command(after_help = "The file holds this node's key: whoever has it can act as this machine.")]
@@ -61,6 +61,6 @@ impl Restore {
 }
 
 fn full(typed: &Path) -> Result<PathBuf, Refusal> {
-    path::absolute(expand_tilde(typed).unwrap_or_else(|| typed.to_owned()))
+    full_path(typed)
         .map_err(|error| Refusal::new("usage", format!("cannot use {typed:?}: {error}")))
 }
