@@ -122,7 +122,7 @@ impl PairingView {
         Some(Self { id, code, state: state.into(), device, address, verified, expires_at })
     }
 
-    pub fn is_pending(&self) -> bool {
+    fn is_pending(&self) -> bool {
         self.state == "pending"
     }
 }
