@@ -100,6 +100,8 @@ fn a_hook_added_during_a_flight_hears_its_end_with_no_command_between() {
     let ask = host.ask(&["--to", "vox", "--harness", "held", "long"]);
     host.reaches(&ask, "running");
     hook(&host, "late", "", "");
+    // An end within 10 ms of the file's time counts as earlier, since that clock is coarse.
+    std::thread::sleep(std::time::Duration::from_millis(20));
     host.write("go", "");
     assert_eq!(titles(&heard_through(&host, "late", &ask)), ["long"]);
 }

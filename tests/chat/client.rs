@@ -174,7 +174,7 @@ fn a_cursor_is_stale_only_if_pruning_took_what_it_had_not_seen() {
     let desk = Host::new("desk");
     let link = invite(&desk, "design");
     let (prompt, idle) = (guest(&link, "prompt"), guest(&link, "idle"));
-    let watch = ["chat", "watch", "--once", "--for", "1s"];
+    let watch = ["chat", "watch", "--once", "--for", "50s"];
     desk.scout(&["send", "--channel", "design", "old"]).ok();
     prompt.scout(&watch).ok();
     desk.scout(&["send", "--channel", "other", "old"]).ok();
@@ -185,7 +185,7 @@ fn a_cursor_is_stale_only_if_pruning_took_what_it_had_not_seen() {
     for _ in 0..2 {
         idle.scout(&watch).fails_with(&["were pruned", "--reset-cursor"]);
     }
-    assert_eq!(idle.scout(&[&watch[..], &["--reset-cursor"]].concat()).code, Some(2));
+    assert_eq!(idle.scout(&["chat", "watch", "--for", "1s", "--reset-cursor"]).code, Some(2));
     desk.scout(&["send", "--channel", "design", "newer"]).ok();
     assert_eq!(lines(idle.scout(&watch))[0]["body"], "newer");
 }

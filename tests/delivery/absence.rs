@@ -101,7 +101,8 @@ fn a_revocation_ends_what_the_two_nodes_shared() {
 fn a_deadline_ends_a_run_while_its_asker_is_away() {
     let (laptop, mini) = pair();
     let handle = laptop.ask(&["--to", "vox#gated", "--deadline", "1s", "x"]);
-    wait_until("the run starts", || mini.read("runs") == "x\n");
+    // Not its log, which a harness that starts slowly is stopped before it writes.
+    wait_until("it is delivered", || mini.scout(&["status", &handle]).code == Some(0));
     laptop.scout(&["node", "stop"]).ok();
     assert_eq!(mini.ended(&handle)["reason"], "deadline_exceeded");
     assert_eq!(laptop.ended(&handle)["reason"], "deadline_exceeded");

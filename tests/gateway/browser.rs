@@ -6,7 +6,7 @@ use super::{client::Site, link, paired};
 use crate::{
     browser::{Browser, named},
     lab::Lab,
-    support::Host,
+    support::{Host, wait_until},
 };
 
 /// Runs `script` with a session of its own, and gives its value or the code that it fails with.
@@ -45,6 +45,7 @@ fn the_browser_keeps_no_secret_in_sight_and_signs_in_again_by_itself() {
     desk.scout(&["node", "stop"]).ok();
     assert_eq!(call("/v1/flights"), "unreachable");
     desk.scout(&["node", "start"]).ok();
+    wait_until("the gateway reopens", || call("/v1/flights") != "unreachable");
     assert_eq!(
         (call("/v1/flights"), call("/v1/flights/get")),
         (json!([]), json!("invalid_handle"))
@@ -76,10 +77,13 @@ fn two_nodes_on_one_machine_each_keep_a_port_that_the_lan_reaches() {
         first.scout(&["node", "stop"]).ok();
         second.scout(&["node", "restart"]).ok();
         first.scout(&["node", "start"]).ok();
-        phones.iter_mut().for_each(|phone| drop(phone.sign_in()));
+        for phone in &mut phones {
+            wait_until("its gateway reopens", || phone.site.is_open());
+            phone.sign_in();
+        }
     });
     for host in [&*first, &second] {
         host.scout(&["pair", "revoke", "--all"]).ok();
     }
-    crate::support::wait_until("nothing listens", || listening().is_empty());
+    wait_until("nothing listens", || listening().is_empty());
 }

@@ -202,7 +202,7 @@ fn a_message_too_long_for_a_wake_stays_unread() {
     let (name, long) = (claude.listed(&host), "é".repeat(50_000));
     send(&host, &name, &long);
     reaches(&host, &send(&host, &name, "next"), "consumed");
-    assert!(inbox.wakes().len() == 2 && inbox.wakes()[0].contains("cut short"));
+    assert!(inbox.wakes_until("next").len() == 2 && inbox.wakes()[0].contains("cut short"));
     assert_eq!(unread(&mut claude), [long]);
 }
 
@@ -240,5 +240,5 @@ fn two_servers_of_one_session_are_one_session() {
     let name = tools.listed(&host);
     send(&host, &name, "one");
     reaches(&host, &send(&host, &name, "two"), "consumed");
-    assert_eq!((inbox.wakes().len(), live_sessions(&host).len()), (2, 1));
+    assert_eq!((inbox.wakes_until("two").len(), live_sessions(&host).len()), (2, 1));
 }

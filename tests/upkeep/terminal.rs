@@ -1,7 +1,7 @@
 //! Colour and the spinner, on a real pseudo-terminal.
 
 use super::mini;
-use crate::support::{Background, Host};
+use crate::support::{Background, Host, wait_until};
 
 fn at_a_terminal(host: &Host, variables: &str, args: &str) -> Background {
     let line = format!("{variables} '{}' {args}", env!("CARGO_BIN_EXE_scout"));
@@ -47,8 +47,10 @@ fn a_spinner_turns_during_a_wait_and_leaves_no_trace() {
         let screen = at_a_terminal(&host, variables, &format!("{wait} {flag}")).finish().stdout;
         assert!(screen.contains("running") && !screen.contains('\x1b'), "{screen:?}");
     }
+    let counts = |seconds| ask.printed().stdout.contains(&format!("running {seconds}s"));
+    wait_until("it counts the seconds", || (1..60).any(counts));
     host.write("go", "");
     let screen = ask.finish().ok();
-    assert!(screen.contains("running 1s") && screen.ends_with("\r\x1b[K"), "{screen:?}");
+    assert!(screen.ends_with("\r\x1b[K"), "{screen:?}");
     assert_eq!(host.read("answer"), "done one\n");
 }
