@@ -148,6 +148,8 @@ fn a_folder_past_a_limit_is_refused_and_leaves_nothing() {
     ] {
         refused(fields, &|_| {}, words);
     }
+    refused(json!({}), &|dir| fs::write(dir.join("run"), "#!/bin/sh\r\n").unwrap(), "CRLF");
+    refused(json!({}), &|dir| fs::write(dir.join("run"), "\u{feff}#!/bin/sh\n").unwrap(), "BOM");
     let sized = |dir: &Path, bytes| File::create(dir.join("big")).unwrap().set_len(bytes).unwrap();
     refused(json!({"docs": "big"}), &|dir| sized(dir, (64 << 10) + 1), "64 KiB");
     refused(json!({}), &|dir| sized(dir, 32 << 20), "32 MiB");

@@ -120,6 +120,19 @@ impl Here {
         Self::project_in(&self.dir().ok()?)
     }
 
+    /// A project's name, from that name or from a path such as `.`.
+    pub(crate) fn project_named(typed: String) -> Result<String, Refusal> {
+        if !typed.contains('/') && !matches!(typed.trim(), "." | ".." | "~") {
+            return Ok(typed);
+        }
+        let dir = Self::default().resolve(typed.trim().as_ref())?.canonicalize().ok();
+        let project = dir.and_then(|dir| Self::project_in(&dir).or(Project::at(&dir).ok()));
+        project.map(|project| project.name).ok_or_else(|| {
+            Refusal::new("invalid_request", format!("--project: there is no folder {typed}"))
+                .next("give a project's folder, or its name from `scout who`")
+        })
+    }
+
     pub(crate) fn project_in(dir: &Path) -> Option<Project> {
         Project::at(Project::root_around(dir)?).ok()
     }

@@ -54,7 +54,7 @@ impl Demo {
         dir.close().map_err(failed)?;
         context.print(&played?, |_| {
             "\nBoth nodes are stopped and their files are gone.\n\
-             Next: cargo install --locked --path . && scout setup --source-root ~/dev"
+             Next: scout setup --source-root ~/dev (from a checkout, first: cargo install --locked --path .)"
                 .into()
         })
     }

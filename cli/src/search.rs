@@ -8,7 +8,9 @@ use std::{
 
 use clap::{Args, Subcommand};
 use scout_broker::{
+    address::normalise,
     code::size,
+    refusal::suggestion,
     search::{Contents, Coverage, Hit, Indexed, MAX_HITS, Progress, Query, Scope},
     transcripts::{self, Format},
 };
@@ -20,7 +22,7 @@ use scout_node::{
     },
 };
 
-use crate::{Context, Done, moment::ago, output};
+use crate::{Context, Done, agents::Here, moment::ago, output};
 
 const HOUR_MS: u64 = 60 * 60 * 1000;
 const DEFAULT_INDEX_DAYS: u64 = 3;
@@ -116,6 +118,10 @@ impl Search {
             Command::Query { text, window, harness, project, limit } => {
                 let words: Vec<_> = text.iter().map(|word| word.to_string_lossy()).collect();
                 let (text, limit) = (words.join(" "), limit.map(usize::from));
+                let project = project.map(Here::project_named).transpose()?;
+                if let Some(harness) = harness.as_deref().filter(|_| on.is_none()) {
+                    check_harness(context, harness)?;
+                }
                 let query = Query { text, harness, project, within_ms: window.ms(), limit };
                 let results = client.call(&SearchRequest { query, on }).await?;
                 warn_of_missing(&results.searched)?;
@@ -123,6 +129,17 @@ impl Search {
             }
         }
     }
+}
+
+/// A typo would otherwise pass for a search that found nothing.
+fn check_harness(context: &Context, typed: &str) -> Result<(), Refusal> {
+    let (name, known) = (normalise(typed), context.home.config()?.broker.harnesses);
+    if known.contains_key(&name) {
+        return Ok(());
+    }
+    let hint = suggestion(&name, known.keys().map(String::as_str));
+    Err(Refusal::new("unknown_harness", format!("there is no harness {name}{hint}"))
+        .next("give --harness one name from `scout runtimes`"))
 }
 
 impl Window {

@@ -4,12 +4,18 @@
 use std::{path::PathBuf, process::ExitCode, thread, time::Duration};
 
 use clap::Args;
+use scout_broker::ids;
 use scout_broker::transcripts::{
     self, EventKind, Filter, Format, MAX_EVENTS, Tail, TranscriptEvent, Variables,
 };
 use scout_node::{Refusal, api::DEFAULT_EVENTS};
 
-use crate::{Context, Done, agents::full_path, moment::Moment, output};
+use crate::{
+    Context, Done,
+    agents::{Here, full_path},
+    moment::Moment,
+    output,
+};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const LINE_BYTES: usize = 200;
@@ -63,7 +69,7 @@ impl Observe {
             sources: self.source,
             kinds: self.kind,
             session: self.session,
-            project: self.project,
+            project: self.project.map(Here::project_named).transpose()?,
             cwd: cwd.transpose().map_err(|e| Refusal::new("usage", format!("--cwd: {e}")))?,
             query: self.query,
             since: self.since.map_or(0, |since| since.0),
@@ -93,7 +99,10 @@ impl Observe {
 
 fn line(event: &TranscriptEvent, whole: bool) -> String {
     let seconds = event.at / 1000;
-    let time = format!("{:02}:{:02}:{:02}Z", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    let (day, today) = (Moment(event.at).day(), Moment(ids::now()).day());
+    let day = if day == today { String::new() } else { day + "T" };
+    let (hour, minute) = (seconds / 3600 % 24, seconds / 60 % 60);
+    let time = format!("{day}{hour:02}:{minute:02}:{:02}Z", seconds % 60);
     let session: String = event.session_id.chars().take(13).collect();
     let (project, kind) = (event.project.as_deref().unwrap_or("-"), event.kind.name());
     let head = format!("{time} {:8} {session:13} {project} {kind:11}", event.source.name());

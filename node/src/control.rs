@@ -5,6 +5,7 @@ use std::{
     fmt::Display,
     fs::File,
     io::Write,
+    os::unix::process::ExitStatusExt,
     process::{self, Stdio},
     time::Duration,
 };
@@ -128,6 +129,7 @@ async fn start_service(home: &Home, service: &Service) {
     }
 }
 
+/// Returns once the process is up or gone.
 async fn spawn(home: &Home) -> Result<(), Refusal> {
     // A pipe of the caller's that the node inherited would never reach its end.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
@@ -137,10 +139,12 @@ async fn spawn(home: &Home) -> Result<(), Refusal> {
     if let Some(stdout) = node.stdout.take() {
         BufReader::new(stdout).read_line(&mut line).await.map_err(|error| start_failed(&error))?;
     }
-    match serde_json::from_str(&line) {
-        Ok(result) => result,
-        Err(_) => Err(start_failed(&node.wait().await.map_err(|error| start_failed(&error))?)),
+    if let Ok(result) = serde_json::from_str(&line) {
+        return result;
     }
+    let exit = node.wait().await.map_err(|error| start_failed(&error))?;
+    // A kill from outside says nothing of whether the next node can start.
+    if exit.signal() == Some(Signal::KILL.as_raw()) { Ok(()) } else { Err(start_failed(&exit)) }
 }
 
 /// Must not run in the node itself: closing the file would release its lock.

@@ -24,6 +24,8 @@ fn hits_are_ranked_sessions_with_a_snippet() {
     assert_eq!(found(&host, &["flaky test", "--limit", "1"]), ["asked"]);
     assert_eq!(found(&host, &["flaky", "--harness", "Codex", "--project", "vox"]), ["apart"]);
     assert_eq!(found(&host, &["flaky", "--project", "other"]).len(), 0);
+    host.scout(&["search", "query", "flaky", "--harness", "claud"]).fails_with(&["mean claude"]);
+    host.scout(&["search", "query", "flaky", "--project", "./nope"]).fails_with(&["no folder"]);
     assert_eq!(found(&host, &["only", "--hours", "4"]).len(), 0);
     assert_eq!(found(&host, &["only", "--days", "1"]), ["old"]);
     let snippet = hits(&host, &["one flaky"])[0]["snippet"].as_str().unwrap().to_owned();

@@ -19,6 +19,8 @@ fn each_format_gives_the_same_events_and_filters_narrow_them() {
         assert_eq!(tail_once(&host, &["--session", harness, "--limit", "2"]), events[2..]);
     }
     assert_eq!(tail_once(&host, &["--kind", "User,tool_result", "--project", "Vox"]).len(), 6);
+    host.write("dev/vox/AGENTS.md", "");
+    assert_eq!(tail_once(&host, &["--kind", "user", "--project", "./dev/vox"]).len(), 3);
     assert_eq!(tail_once(&host, &["--query", "FIX", "--cwd", "dev", "--since", "1h"]).len(), 3);
     for nothing in [["--project", "other"], ["--cwd", "dev/vo"], ["--since", "2999-01-01"]] {
         assert_eq!(tail_once(&host, &nothing), [""; 0]);

@@ -188,14 +188,14 @@ impl Store {
 }
 
 fn open_ledger(path: &Path, limits: Limits) -> Result<Ledger> {
-    let sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    if schema::version(&sql)? == 0 {
+    if path.metadata().is_ok_and(|store| store.len() == 0) {
         // Lets a prune give space back in steps. Only a new store can be told.
-        sql.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+        let setup = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL";
+        connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?.execute_batch(setup)?;
     }
-    drop(sql);
     let _ = reserve_log(path);
     let mut sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    schema::version(&sql)?;
     // On macOS only `fullfsync` reaches the platter.
     sql.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;

@@ -2,6 +2,8 @@
 
 use std::{
     fmt::Display,
+    fs::File,
+    io::{BufRead, BufReader, Read},
     os::unix::fs::PermissionsExt,
     path::{Component, Path, PathBuf},
 };
@@ -18,6 +20,8 @@ pub(super) const MAX_WORDS: usize = 256;
 const MAX_WORD_CHARS: usize = 128;
 const MAX_MANIFEST_BYTES: usize = 16 << 10;
 const MAX_DOCS_BYTES: usize = 64 << 10;
+/// As much of a `#!` line as a kernel reads.
+const FIRST_LINE_BYTES: u64 = 512;
 
 #[derive(Deserialize)]
 pub(super) struct Manifest {
@@ -62,11 +66,8 @@ impl Manifest {
     fn check(&self, dir: &Path) -> Result<(), Refusal> {
         let command = self.command.as_ref().ok_or_else(|| corrupt("it has no `command`"))?;
         for program in [command].into_iter().chain(&self.complete) {
-            if !file_in(dir, program)?
-                .metadata()
-                .is_ok_and(|it| it.permissions().mode() & 0o100 != 0)
-            {
-                return Err(corrupt(format_args!("{} is not executable", program.display())));
+            if let Some(fault) = cannot_run(&file_in(dir, program)?) {
+                return Err(corrupt(format_args!("{} {fault}", program.display())));
             }
         }
         if self.version.as_ref().is_none_or(|version| semver::Version::parse(version).is_err()) {
@@ -87,6 +88,19 @@ impl Manifest {
         }
         self.read_docs(dir).map(drop)
     }
+}
+
+fn cannot_run(program: &Path) -> Option<&'static str> {
+    if !program.metadata().is_ok_and(|it| it.permissions().mode() & 0o100 != 0) {
+        return Some("is not executable");
+    }
+    let start = BufReader::new(File::open(program).ok()?.take(FIRST_LINE_BYTES));
+    let line = start.split(b'\n').next()?.ok()?;
+    if line.starts_with("\u{feff}".as_bytes()) {
+        return Some("starts with a BOM, which hides its #! line; save it as UTF-8 without one");
+    }
+    (line.starts_with(b"#!") && line.ends_with(b"\r"))
+        .then_some("has CRLF line ends, which break its #! line; save it with LF")
 }
 
 fn read_text(dir: &Path, name: &Path, limit: usize) -> Result<String, Refusal> {

@@ -11,6 +11,7 @@ use scout_broker::{
 };
 use scout_pairing::access::Action;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 
 use super::{Answer, Call, Caller, NodeRef};
 use crate::{
@@ -71,6 +72,9 @@ impl Answer for RuntimesRequest {
         if let Some(peer) = peer_of(&place.site) {
             return federation::call(node, peer, &Self::default()).await;
         }
+        // Any reader may ask, and each answer starts every harness.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+        let _turn = ONE_AT_A_TIME.lock().await;
         node.reload_config()?;
         let settings = node.broker.settings();
         let probes = settings.harnesses.values().map(|harness| probe(harness, &settings.path));
