@@ -1,8 +1,11 @@
 //! `scout --help`, `scout help` and `scout completion`, all read from [`crate::command`].
 
-use std::{fmt::Write, process::ExitCode};
+use std::{ffi::OsString, fmt::Write, process::ExitCode};
 
-use clap::{Args, Command};
+use clap::{
+    Args, Command,
+    error::{ContextKind, ContextValue},
+};
 use clap_complete::Shell;
 use scout_broker::refusal::suggestion;
 use scout_node::{Home, Refusal};
@@ -87,6 +90,21 @@ impl Completion {
         output::text(&String::from_utf8_lossy(&script));
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Points from a natural guess to its command, which no likeness of spelling would find.
+pub(crate) fn with_tip(mut error: clap::Error, verb: Option<&OsString>) -> clap::Error {
+    let tip = match verb.and_then(|verb| verb.to_str()) {
+        Some("search") => "to find sessions, run `scout search query WORDS`",
+        Some("usage") => "to see tokens and cost, run `scout providers usage`",
+        Some("invite" | "join") => {
+            "to pair machines, run `scout mesh invite` and `scout mesh join`"
+        }
+        Some("start" | "stop" | "logs") => "for the node, run `scout node start`, `stop` or `logs`",
+        _ => return error,
+    };
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    error
 }
 
 pub(crate) fn first_screen(root: &Command) -> String {

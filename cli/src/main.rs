@@ -291,7 +291,10 @@ fn parse() -> Cli {
         Err(error) if error.kind() == ErrorKind::InvalidSubcommand => {
             match as_extension(&arguments) {
                 Some(cli) => return cli,
-                None => extended().try_get_matches_from(&arguments).err().unwrap_or(error).exit(),
+                None => {
+                    let error = extended().try_get_matches_from(&arguments).err().unwrap_or(error);
+                    help::with_tip(error, verb(&arguments)).exit()
+                }
             }
         }
         Err(error) => error.exit(),

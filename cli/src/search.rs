@@ -33,7 +33,7 @@ const BAR_WIDTH: usize = 30;
 pub(crate) struct Search {
     #[command(subcommand)]
     command: Command,
-    /// Do it on this node, or on all
+    /// Do it on this node, on several as a,b, or on all
     #[arg(long, global = true, value_name = "NODE|all")]
     on: Option<String>,
 }

@@ -99,6 +99,7 @@ fn members_are_searched_where_their_data_lies_and_the_silent_are_named() {
     assert_eq!(found(&laptop, &["walrus"]), ["near"]);
     assert_eq!(found(&laptop, &["walrus", "--on", "Mini"]), ["far"]);
     assert_eq!(found(&laptop, &["walrus", "--on", "all"]), ["far", "near"]);
+    assert_eq!(found(&laptop, &["walrus", "--on", "mini, laptop,mini"]), ["far", "near"]);
     for word in ["orca", "narwhal"] {
         let hits = hits(&laptop, &[word, "--on", "all"]);
         assert_eq!(hits.len(), 1, "{hits:#?}");

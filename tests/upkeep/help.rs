@@ -76,6 +76,15 @@ fn a_closed_pipe_ends_quietly() {
 }
 
 #[test]
+fn a_natural_guess_is_pointed_to_its_command() {
+    let host = Host::bare("mini", None);
+    for (guess, command) in [("search flaky", "search query"), ("usage", "providers usage")] {
+        let run = host.scout(&guess.split(' ').collect::<Vec<_>>());
+        assert!(run.code == Some(2) && run.stderr.contains(command), "{run:#?}");
+    }
+}
+
+#[test]
 fn the_reference_is_current() {
     let published = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md"));
     let current = Host::bare("mini", None).scout(&["help", "--markdown"]).ok();

@@ -173,7 +173,7 @@ impl Yard {
     }
 
     /// Removes what earlier node processes left half done, and syncs what they did not.
-    pub(crate) fn clear_scratch(&self) {
+    pub(crate) fn finish_leftovers(&self) {
         self.sync_soon();
         let all = self.shared.dir.join("scratch");
         for dir in names(&all).map(|name| all.join(name)).filter(|dir| *dir != self.scratch_dir()) {

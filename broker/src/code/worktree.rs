@@ -270,7 +270,7 @@ impl Worktree {
     }
 
     /// One that a power cut may have damaged does not count, so it is set up again.
-    pub(crate) fn exists(&self) -> bool {
+    pub(crate) fn is_set_up(&self) -> bool {
         let was_set_up = || self.dir.join(OWN_CHECKOUT).is_symlink();
         self.dir.exists() && !(writeback::is_doubtful(&self.dir) && was_set_up())
     }
@@ -317,7 +317,7 @@ impl Worktree {
         !self.is_stranded()
             && self.note().is_some_and(|note| note.plain)
             && has_index()
-            && self.exists()
+            && self.is_set_up()
     }
 
     /// What its last turn left in it.

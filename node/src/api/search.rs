@@ -32,7 +32,7 @@ pub struct SearchIndexRequest {
     /// The caller's `CLAUDE_CONFIG_DIR`, `CODEX_HOME` and the like, which name more places to look
     /// in on this node.
     pub variables: Variables,
-    /// A node's name, or `all`. Without it, this node.
+    /// Nodes' names with commas between them, or `all`. Without it, this node.
     pub on: Option<String>,
 }
 
@@ -44,7 +44,7 @@ pub struct SearchProgressRequest {}
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SearchStatusRequest {
-    /// A node's name, or `all`. Without it, this node.
+    /// Nodes' names with commas between them, or `all`. Without it, this node.
     pub on: Option<String>,
 }
 
@@ -53,7 +53,7 @@ pub struct SearchStatusRequest {
 #[serde(default)]
 pub struct SearchRequest {
     pub query: Query,
-    /// A node's name, or `all`. Without it, this node.
+    /// Nodes' names with commas between them, or `all`. Without it, this node.
     pub on: Option<String>,
 }
 
@@ -204,11 +204,16 @@ async fn survey<C: Call, T>(
     unwrap: impl Fn(C::Reply) -> Result<T, Refusal>,
 ) -> Result<ByNode<T>, Refusal> {
     let places = node.places();
-    let chosen = match on.map(str::trim) {
-        None => &places[..1],
+    let chosen: Vec<_> = match on.map(str::trim) {
+        None => vec![&places[0]],
         Some(_) if caller.is_member() => return Err(caller.forbidden()),
-        Some(all) if all.eq_ignore_ascii_case("all") => &places[..],
-        Some(name) => std::slice::from_ref(find_node(&places, name.trim_start_matches("node:"))?),
+        Some(all) if all.eq_ignore_ascii_case("all") => places.iter().collect(),
+        Some(names) => {
+            let find = |name: &str| find_node(&places, name.trim().trim_start_matches("node:"));
+            let named = names.trim_matches(',').split(',').map(find);
+            let named = named.collect::<Result<Vec<_>, _>>()?;
+            places.iter().filter(|place| named.iter().any(|it| it.site == place.site)).collect()
+        }
     };
     let (own, members) = chosen.split_at(usize::from(chosen[0].site.is_here()));
     let calls = members

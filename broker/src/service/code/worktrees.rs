@@ -33,7 +33,7 @@ impl Broker {
     ) -> Result<PathBuf> {
         let yard = self.yard();
         let worktree = yard.worktree(&tree.snapshot.parcel.repository, &session.id);
-        if !worktree.exists() {
+        if !worktree.is_set_up() {
             let spare = self.spare(worktree.repository());
             let name = normalise(&session.assignment.project);
             let name = if name.is_empty() { "project".to_owned() } else { name };
@@ -75,7 +75,7 @@ impl Broker {
     ) -> Option<(Result<Changes>, Hold)> {
         let sent = self.store.read(|records| records.tree(session)).ok()??.snapshot.parcel;
         let worktree = self.yard().worktree(&sent.repository, session);
-        while worktree.exists() {
+        while worktree.is_set_up() {
             let hold = self.yard().hold().await;
             let (worktree, sent) = (worktree.clone(), sent.clone());
             match self.yard().work(move |yard| yard.collect(&worktree, &sent)).await {
@@ -110,7 +110,7 @@ impl Broker {
     async fn tidy_code(self: &Arc<Self>) -> Option<u64> {
         let (broker, keep) = (self.clone(), self.settings().code.keep_worktrees);
         let tidied = self.yard().work(move |yard| {
-            yard.clear_scratch();
+            yard.finish_leftovers();
             yard.clear_transit(|flight| broker.may_travel(flight));
             let mut waits = Vec::new();
             for repository in yard.repositories() {
