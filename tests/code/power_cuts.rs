@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Pair, said, shell};
 use crate::{
-    harnesses::pid_in,
+    harnesses::{assert_failed, pid_in},
     support::{is_running, signal, wait_until},
 };
 
@@ -73,4 +73,22 @@ fn a_resting_worktree_that_was_not_synced_serves_no_later_turn() {
     pair.assert_mirrored();
     let again = pair.follow_up(&first, "cat new");
     assert_eq!((said(&again), &again["changes"]["paths"]), ("1\n", &json!(["new"])));
+}
+
+#[test]
+fn a_run_that_finished_unheard_before_a_reboot_does_not_pass_for_complete() {
+    for aftermath in [BEFORE_THE_SYNC, AFTER_THE_SYNC] {
+        let pair = Pair::new();
+        let flight = pair.send("echo $PPID > ~/supervisor; until [ -e ~/go ]; do sleep 0.02; done");
+        let supervisor = pid_in(&pair.mini, "supervisor");
+        pair.mini.kill_node();
+        pair.mini.write("go", "");
+        wait_until("the supervisor has left", || !is_running(supervisor));
+        in_checkout(&pair, aftermath);
+        pair.mini.date_flights_before_a_reboot();
+        pair.mini.scout(&["node", "start"]).ok();
+        let flight = pair.laptop.ended(&flight);
+        assert_failed(&flight, "interrupted", "may be missing or cut short");
+        assert_eq!(flight["output"], "ok\n");
+    }
 }

@@ -44,7 +44,7 @@ fn answer(flight: &Value) -> &str {
 }
 
 #[track_caller]
-fn assert_failed(flight: &Value, reason: &str, words: &str) {
+pub(crate) fn assert_failed(flight: &Value, reason: &str, words: &str) {
     assert!(flight["state"] == "failed" && flight["reason"] == reason, "{flight:#}");
     assert_holds(&flight["error"], words);
 }

@@ -132,10 +132,7 @@ fn a_turn_that_left_no_trace_is_started_again_only_within_the_same_boot() {
         fakes::claude(&host, "result Ran");
 
         if reboots {
-            let store = rusqlite::Connection::open(host.path(".openscout/node/store.db")).unwrap();
-            let reboot = "UPDATE flights SET record = json_set(record, '$.boot', 'earlier')";
-            assert_eq!(store.execute(reboot, []), Ok(1));
-            drop(store);
+            host.date_flights_before_a_reboot();
             assert_failed(&host.ended(&ask), "interrupted", "not started again");
             assert_eq!(host.read("starts"), "");
         } else {

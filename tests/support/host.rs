@@ -204,6 +204,13 @@ impl Host {
         self.json(&["node", "status"])["pid"].as_u64()
     }
 
+    /// The node must be down.
+    pub(crate) fn date_flights_before_a_reboot(&self) {
+        let store = rusqlite::Connection::open(self.path(".openscout/node/store.db")).unwrap();
+        let reboot = "UPDATE flights SET record = json_set(record, '$.boot', 'earlier')";
+        assert_ne!(store.execute(reboot, []).unwrap(), 0);
+    }
+
     /// `kill -9`. The next command that needs the node starts it again.
     pub(crate) fn kill_node(&self) {
         let pid = self.node_pid().expect("the node runs");

@@ -61,6 +61,10 @@ impl Broker {
                 answer: String::new(),
             },
         };
+        let has_rebooted = flight.boot.is_some() && !is_same_boot;
+        if has_rebooted && finished.outcome.end == End::Completed && self.has_worktree(&session) {
+            finished.outcome.end = changes_in_doubt(&id);
+        }
         let (changes, hold) = self.collect(&session).await.unzip();
         if let Some(Err(refusal)) = &changes {
             finished.outcome.end = stranded(&flight, refusal);
@@ -82,6 +86,10 @@ impl Broker {
         if stays_warm {
             self.keep_warm(session).await;
         }
+    }
+
+    fn has_worktree(&self, session: &SessionId) -> bool {
+        self.store.read(|records| records.tree(session)) != Ok(None)
     }
 
     /// Passes the supervisor's progress to the store, and the store's cancels and answers back.
@@ -262,6 +270,16 @@ fn stop_at_deadline(id: FlightId, limit_ms: u64) -> impl FnOnce(&mut Tx) -> Resu
         id.short_ref()
     );
     move |tx| tx.stop_run(&id, End::failed(Reason::DeadlineExceeded, why))
+}
+
+/// The result reached the disk before the reboot, but the worker's files may not have.
+fn changes_in_doubt(id: &FlightId) -> End {
+    let why = format!(
+        "the agent had finished, but its machine restarted before its changes were saved, so some \
+         may be missing or cut short; see `scout diff {0}`, or go on with `scout ask --ref {0}`",
+        id.short_ref()
+    );
+    End::failed(Reason::Interrupted, why)
 }
 
 fn failure(refusal: Refusal) -> Outcome {

@@ -54,7 +54,7 @@ pub(super) fn interrupted() -> Failure {
     Failure::new(
         Reason::Interrupted,
         "the run was cut off, as by a reboot or a stop, and was not started again; run \
-         `scout ask --ref` with its ref to continue the session",
+         `scout ask --ref` with its ref to continue the session, or ask afresh if it had not begun",
     )
 }
 
