@@ -34,6 +34,7 @@ fn a_backup_under_load_brings_a_lost_machine_back() {
         assert_eq!(post["body"], n.to_string());
     }
     assert_eq!(new.ended(&earlier)["output"], "earlier");
+    assert_eq!(fs::read(new.path(STORE)).unwrap()[18..20], [2, 2], "its header says WAL");
     laptop.sees(&new, "online");
     assert_eq!(laptop.scout(&["ask", "--to", "vox#echo", "new"]).ok(), "new\n");
 }

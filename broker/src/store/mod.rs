@@ -188,12 +188,11 @@ impl Store {
 }
 
 fn open_ledger(path: &Path, limits: Limits) -> Result<Ledger> {
-    if path.metadata().is_ok_and(|store| store.len() == 0) {
-        // Lets a prune give space back in steps. Only a new store can be told.
-        let setup = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL";
-        connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?.execute_batch(setup)?;
+    let log = path.with_file_name(StoreFile::SIDE_FILES[0]);
+    if !log.exists() || path.metadata().is_ok_and(|store| store.len() == 0) {
+        mark_as_logged(path)?;
+        let _ = reserve_log(&log);
     }
-    let _ = reserve_log(path);
     let mut sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     schema::version(&sql)?;
     // On macOS only `fullfsync` reaches the platter.
@@ -205,14 +204,20 @@ fn open_ledger(path: &Path, limits: Limits) -> Result<Ledger> {
     Ledger::new(sql, limits)
 }
 
+/// SQLite writes this into a new or restored store only while there is no log beside it.
+fn mark_as_logged(path: &Path) -> Result<()> {
+    let sql = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    if schema::version(&sql)? == 0 {
+        // Lets a prune give space back in steps. Only a new store can be told.
+        sql.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    }
+    Ok(sql.execute_batch("PRAGMA journal_mode = WAL")?)
+}
+
 /// A sync that lengthens a file costs half as much again, so the log starts at its usual length.
 /// Zeros are an empty log. One that is there already is never touched.
-fn reserve_log(store: &Path) -> io::Result<()> {
-    let log = store.with_file_name(StoreFile::SIDE_FILES[0]);
-    if log.exists() {
-        return Ok(());
-    }
-    let mut draft = NamedTempFile::new_in(store.parent().unwrap_or(store))?;
+fn reserve_log(log: &Path) -> io::Result<()> {
+    let mut draft = NamedTempFile::new_in(log.parent().unwrap_or(log))?;
     io::copy(&mut io::repeat(0).take(LOG_BYTES), &mut draft)?;
     draft.as_file().sync_all()?;
     draft.persist_noclobber(log).map(drop).map_err(|failed| failed.error)
