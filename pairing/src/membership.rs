@@ -121,10 +121,10 @@ impl Membership {
 
     pub async fn finish_join(&self, inviter: NodeId) -> Result<JoinOffer, JoinError> {
         let pending = self.pending_join.lock().take_if(|pending| pending.offer.inviter == inviter);
-        let network = self.network()?;
-        let offer = pending.ok_or(JoinError::CutOff)?.finish(&network.mesh, &self.ledger).await?;
+        let (pending, network) = (pending.ok_or(JoinError::CutOff)?, self.network()?);
+        // First, since a join whose last frame is lost fails here and still takes effect.
         network.withdraw_invites();
-        Ok(offer)
+        pending.finish(&network.mesh, &self.ledger).await
     }
 
     pub fn abandon_join(&self) {
