@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt, thread};
 
 use rustix::process::Signal;
 
-use crate::support::{Host, signal};
+use crate::support::{Background, Host, signal, wait_until};
 
 #[test]
 fn setup_finds_projects_and_a_rerun_keeps_settings_and_the_node() {
@@ -61,6 +61,41 @@ fn commands_start_one_node_and_status_starts_none() {
     assert_ne!(host.node_pid(), before);
     host.kill_node();
     host.scout(&["who"]).ok();
+}
+
+#[test]
+fn a_node_that_a_worker_starts_gives_its_harness_variables_to_no_other() {
+    let host = Host::new("mini");
+    host.project("vox");
+    host.harness("plain", "echo \"key=$KEY\"");
+    host.harness("keyed", "touch ~/began; until [ -e ~/go ]; do sleep 0.02; done; \"$SCOUT\" who");
+    host.configure("env = { KEY = \"secret\" }");
+    let ask = host.ask(&["--to", "vox#keyed", "x"]);
+    wait_until("the worker runs", || host.path("began").exists());
+    host.kill_node();
+    host.write("go", "");
+    wait_until("it has started a node", || host.node_pid().is_some());
+    assert_eq!(host.ended(&ask)["state"], "completed");
+    assert_eq!(host.scout(&["ask", "--to", "vox#plain", "x"]).ok(), "key=\n");
+}
+
+#[test]
+fn a_client_that_outlives_an_upgrade_starts_the_new_node() {
+    let host = Host::new("mini");
+    let install = || {
+        let mut install = host.program("install");
+        assert!(install.args([env!("CARGO_BIN_EXE_scout"), "scout"]).status().unwrap().success());
+    };
+    install();
+    let mut watch = host.program(host.path("scout"));
+    watch.args(["watch", "--channel", "news", "--since", "1h"]);
+    let watch = Background::start(watch);
+    host.scout(&["send", "--channel", "news", "before"]).ok();
+    watch.wait_for_text("before");
+    install();
+    let old = host.node_pid();
+    signal(old.unwrap(), Signal::KILL);
+    wait_until("the watch starts another", || host.node_pid().is_some_and(|new| Some(new) != old));
 }
 
 #[test]

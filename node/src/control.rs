@@ -1,7 +1,6 @@
 //! Starts and stops the node in the background, through its service where one is installed.
 
 use std::{
-    env,
     fmt::Display,
     fs::File,
     io::Write,
@@ -17,9 +16,11 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Client, Home, Refusal, daemon, log, service::Service};
+use crate::{Client, Home, Refusal, daemon, log, program, service::Service};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
+/// A kill from outside says nothing of whether the next node can start, unless it keeps coming.
+const MAX_KILLED_STARTS: u32 = 8;
 /// A node that ignores SIGTERM for this long is killed, which loses nothing.
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 /// How often the manager is asked whether a node that does not answer yet is still alive.
@@ -34,7 +35,7 @@ pub fn pid(home: &Home) -> Option<i32> {
 pub async fn start(home: &Home) -> Result<Client, Refusal> {
     home.check_set_up()?;
     let mut service = Service::installed(home);
-    let deadline = Instant::now() + START_LIMIT;
+    let (deadline, mut kills) = (Instant::now() + START_LIMIT, 0);
     while Instant::now() < deadline {
         if let Some(client) = Client::connect_if_running(home).await? {
             return Ok(client);
@@ -45,7 +46,7 @@ pub async fn start(home: &Home) -> Result<Client, Refusal> {
         } else if let Some(service) = service.take() {
             // If this fails, a plain process either works or tells us why no node can.
             start_service(home, &service).await;
-        } else if let Ok(Err(refusal)) = timeout(START_LIMIT, spawn(home)).await
+        } else if let Ok(Err(refusal)) = timeout(START_LIMIT, spawn(home, &mut kills)).await
             && refusal.code != "already_running"
         {
             return Err(refusal);
@@ -98,7 +99,7 @@ pub async fn run_detached(home: Home) -> Result<(), Refusal> {
 
 /// The node as a background process, with its log as stderr.
 pub(crate) fn node_command(home: &Home) -> Result<process::Command, Refusal> {
-    let mut node = process::Command::new(env::current_exe().map_err(|e| start_failed(&e))?);
+    let mut node = process::Command::new(program::path().map_err(|e| start_failed(&e))?);
     // A node that fails before its log starts would otherwise fill it, one retry after another.
     log::rotate(&home.log_file());
     node.args(["node", "run", "--detached"])
@@ -107,6 +108,12 @@ pub(crate) fn node_command(home: &Home) -> Result<process::Command, Refusal> {
         .current_dir("/")
         .stdin(Stdio::null())
         .stderr(log::open(home)?);
+    if home.worker().is_some() {
+        // One harness's keys and addresses must not become those of all.
+        for harness in home.config()?.broker.harnesses.values() {
+            harness.env.keys().for_each(|name| _ = node.env_remove(name));
+        }
+    }
     Ok(node)
 }
 
@@ -130,7 +137,7 @@ async fn start_service(home: &Home, service: &Service) {
 }
 
 /// Returns once the process is up or gone.
-async fn spawn(home: &Home) -> Result<(), Refusal> {
+async fn spawn(home: &Home, kills: &mut u32) -> Result<(), Refusal> {
     // A pipe of the caller's that the node inherited would never reach its end.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
     let node = Command::from(node_command(home)?).stdout(Stdio::piped()).spawn();
@@ -143,8 +150,11 @@ async fn spawn(home: &Home) -> Result<(), Refusal> {
         return result;
     }
     let exit = node.wait().await.map_err(|error| start_failed(&error))?;
-    // A kill from outside says nothing of whether the next node can start.
-    if exit.signal() == Some(Signal::KILL.as_raw()) { Ok(()) } else { Err(start_failed(&exit)) }
+    if exit.signal() != Some(Signal::KILL.as_raw()) || *kills == MAX_KILLED_STARTS {
+        return Err(start_failed(&exit));
+    }
+    *kills += 1;
+    Ok(())
 }
 
 /// Must not run in the node itself: closing the file would release its lock.

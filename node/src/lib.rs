@@ -16,6 +16,7 @@ mod home;
 mod hooks;
 pub mod log;
 mod node;
+pub mod program;
 pub mod room;
 pub mod service;
 mod tls;

@@ -19,7 +19,7 @@ use scout_mesh::private_file;
 use serde::Serialize;
 use tokio::{process::Command, time::timeout};
 
-use crate::{Home, Refusal, control, home::file_error};
+use crate::{Home, Refusal, control, home::file_error, program};
 
 /// Longer than the manager waits for a node to stop.
 const MANAGER_LIMIT: Duration = Duration::from_secs(20);
@@ -188,7 +188,8 @@ impl Service {
     }
 
     fn definition(&self) -> Result<String, Refusal> {
-        let program = program()?;
+        let program = program::lasting_path()
+            .map_err(|error| unavailable(&format!("cannot find this program: {error}")))?;
         let (program, home) = (plain(&program)?, plain(self.home.dir())?);
         Ok(match self.manager {
             Manager::Systemd => systemd::unit(program, home),
@@ -207,17 +208,6 @@ pub fn become_node(home: &Home) -> Result<(), Refusal> {
     let mut node = control::node_command(home)?;
     let error = node.envs(environment::saved(home)).stdout(Stdio::null()).exec();
     Err(control::start_failed(&error))
-}
-
-/// This program, by its name on the PATH if it has one: a package manager's link outlasts upgrades.
-fn program() -> Result<PathBuf, Refusal> {
-    let real = env::current_exe().and_then(fs::canonicalize);
-    let real = real.map_err(|error| unavailable(&format!("cannot find this program: {error}")))?;
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut names = env::split_paths(&path).map(|dir| dir.join("scout"));
-    let is_link =
-        |name: &PathBuf| name.is_absolute() && name.canonicalize().is_ok_and(|f| f == real);
-    Ok(names.find(is_link).unwrap_or(real))
 }
 
 fn plain(path: &Path) -> Result<&str, Refusal> {

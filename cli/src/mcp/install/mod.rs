@@ -176,13 +176,8 @@ fn covers(found: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// This binary, by its link on the PATH if it has one, since that outlasts an upgrade.
 fn program() -> io::Result<String> {
-    let own = env::current_exe()?.canonicalize()?;
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut links = env::split_paths(&path).map(|dir| dir.join("scout"));
-    let link = links.find(|it| it.is_absolute() && it.canonicalize().is_ok_and(|it| it == own));
-    let program = link.unwrap_or(own).into_os_string().into_string();
+    let program = scout_node::program::lasting_path()?.into_os_string().into_string();
     program.map_err(|_| io::Error::other("its path is not UTF-8"))
 }
 
