@@ -16,10 +16,9 @@ pub(crate) use spinner::Spinner;
 
 /// A result, on stdout, ending in a newline.
 pub(crate) fn text(text: &str) {
-    fragment(text);
-    if !text.is_empty() && !text.ends_with('\n') {
-        write("\n");
-    }
+    // In one write, so that a reader is woken once, with all of it.
+    let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    write(&(harmless(text) + end));
 }
 
 /// Like [`text`], for lines of our own. At a terminal their states are in colour.
