@@ -9,6 +9,7 @@ mod bare;
 mod code;
 mod hcom;
 mod history;
+mod hot_functions;
 mod idle;
 mod mcp;
 mod measure;
@@ -62,6 +63,9 @@ fn main() {
         ("turns", turns::cold_against_direct),
     ];
     let wanted: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    if wanted == ["hot-functions"] {
+        return hot_functions::rewrite();
+    }
     for (name, part) in parts {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             println!("\n{name}");

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use crate::{
     harnesses::real::Rig,
-    measure::{Samples, against_target, installed, line, resident_mib},
+    measure::{Samples, against_target, installed, resident_mib},
     mock_model::{Cue, KEY},
 };
 
-const RUNS: usize = 40;
+const RUNS: usize = 60;
 const ANSWER: &str = "pnpm";
 
 /// The last argument is an MCP server to give the harness.
@@ -48,8 +48,12 @@ pub(crate) fn cold_against_direct() {
         let equipped = equipped.report(&format!("{harness}, the same with Scout's MCP tools"));
         let scout = scout.report(&format!("{harness}, scout ask until the answer is printed"));
         against_target("added by Scout", 100.0 * (scout / direct - 1.0), 5.0, "%");
-        let loading = 100.0 * (equipped / direct - 1.0);
-        line("of which the harness loading the tools", &format!("{loading:.3}%"));
+        against_target(
+            "added, with the tools on both sides",
+            100.0 * (scout / equipped - 1.0),
+            5.0,
+            "%",
+        );
         against_target("idle supervisor, resident", supervisor, 8.0, " MiB");
     }
 }
