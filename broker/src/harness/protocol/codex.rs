@@ -78,9 +78,7 @@ struct Turn {
 impl Protocol for Codex {
     fn open<'a>(&'a mut self, link: &'a mut Link, launch: &'a Launch) -> Handshake<'a, Observed> {
         Box::pin(async move {
-            if self.greet(link).await? == Some(false) {
-                return Err(link.harness().logged_out("it has no account"));
-            }
+            let account = self.greet(link).await?;
             let listed = match launch.model.is_some() || launch.effort.is_some() {
                 true => self.models(link).await?,
                 false => Value::Null,
@@ -104,15 +102,22 @@ impl Protocol for Codex {
             if let Some(notes) = launch.distrusts_project.then(|| project_notes(launch)).flatten() {
                 params["developerInstructions"] = notes.into();
             }
-            let opened = if let Some(thread) = &launch.resume {
+            let opening = if let Some(thread) = &launch.resume {
                 params["threadId"] = thread.as_str().into();
                 params["excludeTurns"] = true.into();
-                let resumed = self.rpc.call(link, "thread/resume", params).await?;
-                resumed.map_err(|refusal| link.harness().session_lost(&refusal.message))?
+                self.rpc.request(link, "thread/resume", params)
             } else {
-                let started = self.rpc.call(link, "thread/start", params).await?;
-                started.map_err(|refusal| refusal.failure(link))?
+                self.rpc.request(link, "thread/start", params)
             };
+            // Only now, so that Codex does both at once. A thread with no turn leaves no trace.
+            if self.is_logged_in(link, account).await? == Some(false) {
+                return Err(link.harness().logged_out("it has no account"));
+            }
+            let opened = self.rpc.response(link, opening).await?;
+            let opened = opened.map_err(|refusal| match launch.resume {
+                Some(_) => link.harness().session_lost(&refusal.message),
+                None => refusal.failure(link),
+            })?;
             self.thread = opened["thread"]["id"].text().to_owned();
             let (model, effort) = (opened["model"].string(), opened["reasoningEffort"].string());
             if let Some(entry) = listed.items().iter().find(|it| it["model"] == opened["model"]) {
@@ -131,7 +136,8 @@ impl Protocol for Codex {
 
     fn offer<'a>(&'a mut self, link: &'a mut Link, _: &'a Launch) -> Handshake<'a, Offer> {
         Box::pin(async move {
-            let logged_in = self.greet(link).await?;
+            let account = self.greet(link).await?;
+            let logged_in = self.is_logged_in(link, account).await?;
             Ok(Offer { logged_in, models: self.models(link).await?.each("model") })
         })
     }
@@ -227,15 +233,19 @@ impl Protocol for Codex {
 }
 
 impl Codex {
-    /// Returns whether it is logged in.
-    async fn greet(&mut self, link: &mut Link) -> Result<Option<bool>, Failure> {
+    /// Returns the id of a request for its account.
+    async fn greet(&mut self, link: &mut Link) -> Result<u64, Failure> {
         let client = json!({"clientInfo": {"name": "scout", "version": env!("CARGO_PKG_VERSION")}});
         self.rpc
             .call(link, "initialize", client)
             .await?
             .map_err(|refusal| refusal.failure(link))?;
         rpc::notify(link, "initialized", Map::new());
-        let account = self.rpc.call(link, "account/read", Map::new()).await?.ok();
+        Ok(self.rpc.request(link, "account/read", Map::new()))
+    }
+
+    async fn is_logged_in(&mut self, link: &mut Link, asked: u64) -> Result<Option<bool>, Failure> {
+        let account = self.rpc.response(link, asked).await?.ok();
         Ok(account.map(|it| !it["account"].is_null() || it["requiresOpenaiAuth"] != true))
     }
 

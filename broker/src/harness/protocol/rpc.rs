@@ -1,5 +1,7 @@
 //! JSON-RPC over a link, for Codex and ACP.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -12,6 +14,8 @@ const METHOD_NOT_FOUND: i32 = -32601;
 #[derive(Default)]
 pub(super) struct Rpc {
     last_id: u64,
+    /// Responses that came while another was awaited.
+    early: BTreeMap<u64, Result<Value, Refusal>>,
 }
 
 pub(super) enum Message {
@@ -35,7 +39,6 @@ impl Rpc {
         self.last_id
     }
 
-    /// For handshakes: whatever else the agent says meanwhile is dropped or declined.
     pub(super) async fn call(
         &mut self,
         link: &mut Link,
@@ -43,9 +46,23 @@ impl Rpc {
         params: impl Serialize,
     ) -> Result<Result<Value, Refusal>, Failure> {
         let sent = self.request(link, method, params);
+        self.response(link, sent).await
+    }
+
+    /// For handshakes: what the agent says meanwhile of its own accord is dropped or declined.
+    pub(super) async fn response(
+        &mut self,
+        link: &mut Link,
+        sent: u64,
+    ) -> Result<Result<Value, Refusal>, Failure> {
         loop {
+            if let Some(result) = self.early.remove(&sent) {
+                return Ok(result);
+            }
             match Message::from(link.receive().await?) {
-                Message::Response { id, result } if id == Some(sent) => return Ok(result),
+                Message::Response { id: Some(id), result } if id <= self.last_id => {
+                    self.early.insert(id, result);
+                }
                 Message::Request { id, .. } => decline(link, &id),
                 _ => {}
             }
