@@ -9,6 +9,8 @@ mod flights;
 mod gateway;
 mod help;
 mod latest;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod logarithm;
 mod mcp;
 mod mesh;
 mod messages;
