@@ -34,7 +34,7 @@ pub(crate) fn meshes() {
     }
 }
 
-/// The targets are those for 32 nodes.
+/// Each node has a link to every other, so the targets for 32 nodes grow with their number.
 fn mesh(nodes: usize) {
     let lab = Lab::new();
     let machines: Vec<_> = (0..nodes).map(|_| lab.machine()).collect();
@@ -69,8 +69,9 @@ fn mesh(nodes: usize) {
     }
     broadcasts.report("API: a message to a channel, until all have it");
     let (memory, share) = worst_idle(&hosts.iter().collect::<Vec<_>>());
-    against_target("the largest of them when idle, resident", memory, 30.0, " MiB");
-    against_target("the busiest of them when idle, of a core", share, 1.0, "%");
+    let growth = nodes as f64 / 32.0;
+    against_target("the largest of them when idle, resident", memory, 30.0 * growth, " MiB");
+    against_target("the busiest of them when idle, of a core", share, growth, "%");
 }
 
 /// The most resident MiB, and the highest percentage of a core, among these hosts' nodes.

@@ -19,6 +19,12 @@ const ANSWER: &str = "pnpm";
 /// The last argument is an MCP server to give the harness.
 type Driver = fn(&Rig, &str, Option<&Value>) -> Direct;
 
+enum Way {
+    Direct,
+    Equipped,
+    Scout,
+}
+
 pub(crate) fn cold_against_direct() {
     let programs = installed("harnesses");
     let drivers: [(&str, Driver); 2] = [("claude", claude), ("codex", codex)];
@@ -33,16 +39,22 @@ pub(crate) fn cold_against_direct() {
         let mut supervisor = 0.0_f64;
         // The first start of a harness also fills its home.
         drive(&rig, &prompt, None).end();
-        for _ in 0..RUNS {
-            direct.time(|| drive(&rig, &prompt, None)).end();
-            equipped.time(|| drive(&rig, &prompt, Some(&tools))).end();
-            assert_eq!(
-                scout.time_process(rig.host.command(&["ask", "--to", "vox", &prompt])).trim(),
-                ANSWER
-            );
-            supervisor =
-                supervisor.max(resident_mib(rig.host.json(&["ps"])[0]["pid"].as_u64().unwrap()));
-            rig.host.scout(&["down", "--all"]).ok();
+        // A run is slower after a pause, and Codex takes two seconds to exit if it has tools.
+        let mut order: Vec<_> =
+            (0..RUNS).flat_map(|_| [Way::Direct, Way::Equipped, Way::Scout]).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut order);
+        for way in order {
+            match way {
+                Way::Direct => direct.time(|| drive(&rig, &prompt, None)).end(),
+                Way::Equipped => equipped.time(|| drive(&rig, &prompt, Some(&tools))).end(),
+                Way::Scout => {
+                    let ask = rig.host.command(&["ask", "--to", "vox", &prompt]);
+                    assert_eq!(scout.time_process(ask).trim(), ANSWER);
+                    let pid = rig.host.json(&["ps"])[0]["pid"].as_u64().unwrap();
+                    supervisor = supervisor.max(resident_mib(pid));
+                    rig.host.scout(&["down", "--all"]).ok();
+                }
+            }
         }
         let direct = direct.report(&format!("{harness}, driven directly until its result"));
         let equipped = equipped.report(&format!("{harness}, the same with Scout's MCP tools"));
