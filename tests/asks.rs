@@ -230,3 +230,14 @@ fn follow_ups_run_in_order_and_other_asks_queue_for_a_worker() {
     assert_eq!(host.flight(&first)["sessionId"], host.flight(&third)["sessionId"]);
     assert_eq!(host.read("runs"), "1\n2\n3\n4\n");
 }
+
+#[test]
+fn a_marker_in_the_home_does_not_make_all_of_it_the_project() {
+    let host = Host::new("mini");
+    host.harness("where", "pwd -P");
+    for marker in ["package.json", "site/AGENTS.md", "site/docs/package.json"] {
+        host.write(marker, "");
+    }
+    let folder = host.scout(&["ask", "--project", "site/docs", "--harness", "where", "x"]).ok();
+    assert_eq!(folder.trim(), host.path("site").to_str().unwrap());
+}

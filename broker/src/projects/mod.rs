@@ -6,7 +6,7 @@ mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
+    env, fs,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -40,11 +40,15 @@ impl Project {
         Ok(Self { name, root: root.to_owned(), contested: None })
     }
 
-    /// The nearest repository around `dir`, or else the outermost marked folder.
+    /// The nearest repository around `dir`, or else the outermost marked folder. Many people have a
+    /// stray marker in their home, which must not make all of it the project.
     pub fn root_around(dir: &Path) -> Option<&Path> {
-        let marked = |dir: &&Path| is_declared(dir) || is_marked(dir);
-        let repository = dir.ancestors().find(|dir| dir.join(".git").exists());
-        repository.or_else(|| dir.ancestors().filter(marked).last())
+        dir.ancestors().find(|dir| dir.join(".git").exists()).or_else(|| {
+            let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+            let holds_home = |dir: &Path| home.as_ref().is_some_and(|home| home.starts_with(dir));
+            let folders = dir.ancestors().take_while(|dir| !holds_home(dir));
+            folders.filter(|dir| dir.join(PROJECT_FILE).exists() || is_marked(dir)).last()
+        })
     }
 
     pub fn answers_to(&self, name: &str) -> bool {
