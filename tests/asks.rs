@@ -232,12 +232,20 @@ fn follow_ups_run_in_order_and_other_asks_queue_for_a_worker() {
 }
 
 #[test]
-fn a_marker_in_the_home_does_not_make_all_of_it_the_project() {
+fn no_stray_marker_makes_a_whole_home_or_source_root_the_project() {
     let host = Host::new("mini");
     host.harness("where", "pwd -P");
-    for marker in ["package.json", "site/AGENTS.md", "site/docs/package.json"] {
-        host.write(marker, "");
+    host.git(&host.path(""), &["init", "-q"]);
+    for dir in [".", "site", "site/docs", "dev", "dev/web", "dev/web/ui"] {
+        host.write(&format!("{dir}/package.json"), "");
     }
-    let folder = host.scout(&["ask", "--project", "site/docs", "--harness", "where", "x"]).ok();
-    assert_eq!(folder.trim(), host.path("site").to_str().unwrap());
+    host.write("dev/web/ui/.openscout/project.json", r#"{"agent": {"id": "ui"}}"#);
+    for (dir, root) in [("site/docs", "site"), ("dev/web", "dev/web"), ("dev/web/ui", "dev/web/ui")]
+    {
+        let root = host.path(root);
+        let worked_in = host.scout(&["ask", "--project", dir, "--harness", "where", "x"]).ok();
+        assert_eq!(worked_in.trim(), root.to_str().unwrap());
+        let whoami = host.scout(&["whoami", "--context-root", dir]).ok();
+        assert!(whoami.contains(&format!("Project: {}\n", root.display())), "{whoami}");
+    }
 }

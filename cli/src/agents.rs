@@ -134,7 +134,9 @@ impl Here {
     }
 
     pub(crate) fn project_in(dir: &Path) -> Option<Project> {
-        Project::at(Project::root_around(dir)?).ok()
+        let config = || scout_node::Home::from_env()?.config();
+        let source_roots = || config().map(|it| it.broker.source_roots).unwrap_or_default();
+        Project::at(Project::root_around(dir, source_roots)?).ok()
     }
 }
 

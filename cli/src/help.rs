@@ -96,13 +96,20 @@ impl Completion {
 pub(crate) fn with_tip(mut error: clap::Error, verb: Option<&OsString>) -> clap::Error {
     let tip = match verb.and_then(|verb| verb.to_str()) {
         Some("search") => "to find sessions, run `scout search query WORDS`",
-        Some("usage") => "to see tokens and cost, run `scout providers usage`",
+        Some("usage" | "cost") => "to see tokens and cost, run `scout providers usage`",
         Some("invite" | "join") => {
             "to pair machines, run `scout mesh invite` and `scout mesh join`"
         }
         Some("start" | "stop" | "logs") => "for the node, run `scout node start`, `stop` or `logs`",
+        Some("peers" | "nodes") => "to see your machines, run `scout mesh status`",
+        Some("list" | "ls") => "`scout who` lists agents, and `scout status --all` asks",
+        Some("version") => "run `scout --version`",
         _ => return error,
     };
+    // `search indx` is still best served by its likeness.
+    if verb.is_some_and(|verb| verb != "search") {
+        error.remove(ContextKind::SuggestedSubcommand);
+    }
     error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     error
 }

@@ -40,14 +40,19 @@ impl Project {
         Ok(Self { name, root: root.to_owned(), contested: None })
     }
 
-    /// The nearest repository around `dir`, or else the outermost marked folder. Many people have a
-    /// stray marker in their home, which must not make all of it the project.
-    pub fn root_around(dir: &Path) -> Option<&Path> {
-        dir.ancestors().find(|dir| dir.join(".git").exists()).or_else(|| {
-            let home = env::home_dir().and_then(|home| home.canonicalize().ok());
-            let holds_home = |dir: &Path| home.as_ref().is_some_and(|home| home.starts_with(dir));
-            let folders = dir.ancestors().take_while(|dir| !holds_home(dir));
-            folders.filter(|dir| dir.join(PROJECT_FILE).exists() || is_marked(dir)).last()
+    /// The nearest repository around `dir`, or else the nearest folder with a project file, or else
+    /// the outermost marked one. Dotfiles or a stray marker must not make a whole home or source
+    /// root the project. `source_roots` is called only when a marker is found.
+    pub fn root_around(dir: &Path, source_roots: impl FnOnce() -> Vec<PathBuf>) -> Option<&Path> {
+        let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+        let holds_home = |dir: &Path| home.as_ref().is_some_and(|home| home.starts_with(dir));
+        let folders = || dir.ancestors().take_while(|dir| !holds_home(dir));
+        let nearest = |name| folders().find(|dir| dir.join(name).exists());
+        nearest(".git").or_else(|| nearest(PROJECT_FILE)).or_else(|| {
+            folders().find(|dir| is_marked(dir))?;
+            let roots: Vec<_> = source_roots().iter().flat_map(|it| it.canonicalize()).collect();
+            let inside = folders().take_while(|dir| !roots.iter().any(|root| root == dir));
+            inside.filter(|dir| is_marked(dir)).last()
         })
     }
 

@@ -180,6 +180,10 @@ impl Broker {
         }
     }
 
+    pub(super) fn root_around<'a>(&self, dir: &'a Path) -> Option<&'a Path> {
+        Project::root_around(dir, || self.settings().source_roots.clone())
+    }
+
     /// The project around `path`, under the name that the catalog gives it.
     pub(super) async fn project_at(&self, path: &Path) -> Result<Project> {
         let unusable = |why: &dyn std::fmt::Display| {
@@ -190,7 +194,7 @@ impl Broker {
         if !path.is_absolute() || !dir.is_dir() {
             return Err(unusable(&"it is not the full path of a folder"));
         }
-        let root = Project::root_around(&dir).unwrap_or(&dir);
+        let root = self.root_around(&dir).unwrap_or(&dir);
         let catalog = self.catalog(false).await;
         let listed = catalog.projects.iter().find(|project| project.root == root).cloned();
         listed.map_or_else(|| Project::at(root), Ok).map_err(|why| unusable(&why))

@@ -36,7 +36,7 @@ pub struct Attendance {
 impl Broker {
     /// The project around `folder`, if there is one.
     pub async fn project_around(&self, folder: &Path) -> Option<Project> {
-        Project::root_around(folder)?;
+        self.root_around(folder)?;
         self.project_at(folder).await.ok()
     }
 

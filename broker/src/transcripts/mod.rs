@@ -243,7 +243,7 @@ impl Position {
         }
         let cwd = cwd.filter(|cwd| cwd.starts_with('/') && cwd.len() < LONGEST_NAME);
         if let (None, Some(cwd)) = (&self.cwd, cwd) {
-            let root = Project::root_around(Path::new(cwd)).unwrap_or(Path::new(cwd));
+            let root = Project::root_around(Path::new(cwd), Vec::new).unwrap_or(Path::new(cwd));
             self.project = Project::at(root).ok().map(|project| project.name);
             self.cwd = Some(cwd.into());
         }

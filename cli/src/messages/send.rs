@@ -120,7 +120,7 @@ fn describe(sent: &Sent) -> String {
         format!("Sent {} to {} as {}", sent.message_id, to.unwrap_or_default(), sent.sender_id);
     match &sent.offline[..] {
         [] => head,
-        [node] => format!("{head}\nIt is queued for {node}, which is offline"),
-        nodes => format!("{head}\nIt is queued for {}, which are offline", nodes.join(", ")),
+        [node] => format!("{head}\nIt is queued for {node}, which is not connected"),
+        nodes => format!("{head}\nIt is queued for {}, which are not connected", nodes.join(", ")),
     }
 }

@@ -180,11 +180,9 @@ impl Answer for ApplyRequest {
         let Located::Here(flight) = locate(node, caller, &self.handle).await? else {
             return Err(Refusal::new(
                 "unknown_handle",
-                "only another node holds that ask's changes",
+                "only another node holds that ask's changes: it was made there, or pruned here",
             )
-            .next(
-                "pipe `scout diff` to `git apply`, or run `scout apply` on the node that asked",
-            ));
+            .next("pipe `scout diff` to `git apply`"));
         };
         if let Caller::Worker(session) = caller {
             // A worker may take what it asked for, if it may change files unasked.
