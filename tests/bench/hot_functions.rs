@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::{
     harnesses::real::Rig,
+    mcp::{hello, request},
     measure::{installed, line},
     mock_model::{Cue, KEY},
     support::{Background, Host, Run, wait_until},
@@ -52,11 +53,7 @@ fn trace_usual_work(host: &Host) -> Vec<String> {
     for args in [&["who"][..], &["status", "--all"], &["inbox", "--as", "vox"]] {
         run(args);
     }
-    let client = json!({"name": "bench", "version": "0"});
-    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
-    let calls = [("initialize", hello), ("tools/list", json!({}))].map(|(method, params)| {
-        format!("{}\n", json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params}))
-    });
+    let calls = [request("initialize", &hello()), request("tools/list", &json!({}))];
     let calls = fs::File::open(host.write("calls", calls.concat())).unwrap();
     Run::from(traced(host, &["mcp"]).stdin(calls).output().unwrap()).ok();
     host.scout(&["down", "--all"]).ok();

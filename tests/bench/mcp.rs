@@ -17,8 +17,7 @@ const RUNS: usize = 200;
 pub(crate) fn handshake_against_who() {
     let host = Host::new("mini");
     let project = host.project("vox");
-    let client = json!({"name": "bench", "version": "0"});
-    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
+    let hello = hello();
     let [mut who, mut initialize, mut list] = [(); 3].map(|()| Samples::default());
     let (mut bytes, mut resident) = (0, 0.0_f64);
     for _ in 0..RUNS {
@@ -26,9 +25,7 @@ pub(crate) fn handshake_against_who() {
         let mut command = host.command(&["mcp"]);
         command.current_dir(&project).stdin(Stdio::piped()).stdout(Stdio::piped());
         let call = |server: &mut std::process::Child, method: &str, params: &Value| {
-            let request =
-                json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params});
-            server.stdin.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
+            server.stdin.as_mut().unwrap().write_all(request(method, params).as_bytes()).unwrap();
             let mut reply = String::new();
             BufReader::new(server.stdout.as_mut().unwrap()).read_line(&mut reply).unwrap();
             assert!(reply.contains("\"result\""), "{reply}");
@@ -49,4 +46,14 @@ pub(crate) fn handshake_against_who() {
     against_target("initialize against who", initialize / who, 2.0, "x");
     against_target("the list of tools", bytes as f64 / 1000.0, 12.0, " KB");
     line("the server, resident", &format!("{resident:.1} MiB"));
+}
+
+/// The parameters of `initialize`.
+pub(crate) fn hello() -> Value {
+    let client = json!({"name": "bench", "version": "0"});
+    json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
+}
+
+pub(crate) fn request(method: &str, params: &Value) -> String {
+    format!("{}\n", json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params}))
 }
